@@ -1,0 +1,3 @@
+from threadtap.cli import main
+
+main()

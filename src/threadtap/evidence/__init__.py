@@ -1,0 +1,1 @@
+"""What captures show: the thread tree, diffs, redacted exports and the viewer."""

@@ -1,0 +1,1 @@
+"""The scripted Responses server and the experiments that use it."""

@@ -1,0 +1,20 @@
+"""What a proxy is asked to do. Importing this does not import mitmproxy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from threadtap.wire.exchange import Mode
+from threadtap.wire.jsondata import JsonObject
+
+
+@dataclass(frozen=True)
+class ProxySettings:
+    upstream: str  # a base URL; in the forward proxy, its host is the one to intercept
+    mode: Mode = "v1"
+    port: int = 0  # 0 picks a free one
+    forward: bool = False
+    transforms: tuple[Callable[[JsonObject], JsonObject], ...] = ()  # applied to what goes upstream
+    refuse_ciphertext: bool = False
+    upstream_proxy: str | None = None  # None: as HTTPS_PROXY and NO_PROXY say
+    upstream_ca: Path | None = None

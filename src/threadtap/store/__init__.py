@@ -1,0 +1,1 @@
+"""SQLite captures, and readers of other tools' files."""

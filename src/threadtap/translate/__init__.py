@@ -1,0 +1,1 @@
+"""Rewrites of V2 traffic, up and down. No I/O."""

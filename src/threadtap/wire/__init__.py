@@ -1,0 +1,1 @@
+"""The Responses protocol as data. No I/O."""

@@ -1,0 +1,73 @@
+"""One request and its reply, as the proxy, the store and every file reader hand them on."""
+
+import secrets
+from dataclasses import dataclass, field
+from typing import Literal
+
+from threadtap.wire.jsondata import JsonObject
+from threadtap.wire.metadata import TURN_METADATA, Turn, read_turn
+
+Headers = tuple[tuple[str, str], ...]
+Mode = Literal["v1", "plain", "observe"]
+Transport = Literal["http", "websocket", "rollout"]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str = "POST"
+    url: str = ""
+    headers: Headers = ()
+    body: JsonObject | None = None  # whole, also where a WebSocket carried only a delta
+    text: str = ""  # a body that is not a JSON object
+    delta_from: int | None = None  # how many input items the WebSocket message left out
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int | None = None  # None: nothing came back, or the file does not say
+    headers: Headers = ()
+    events: list[JsonObject] = field(default_factory=list)
+    text: str = ""  # whatever was not an event: an error page, a JSON body, a torn event
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    request: Request = field(default_factory=Request)
+    reply: Reply = field(default_factory=Reply)
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """Bodies and items are shared between exchanges, so never edit one in place."""
+
+    id: str
+    session: str  # Codex's session id, which a root shares with its children and keeps on resume
+    started_at: float  # Unix seconds
+    client: Side  # what Codex sent and received
+    rewritten: Side | None = None  # what the server received and sent, where the proxy changed either
+    local: bool = False  # answered by the proxy: a bridge step, or a refusal (status 400 and up)
+    transport: Transport = "http"
+    mode: Mode = "observe"
+    origin: Literal["live", "import", "replay"] = "live"
+    first_event_ms: float | None = None
+    duration_ms: float | None = None
+    cut_short: str = ""  # why the reply ended early
+    redacted: bool = False
+    stated: JsonObject = field(default_factory=dict)  # what the source says beside the traffic, as a rollout does
+
+    @property
+    def server(self) -> Side | None:
+        return None if self.local else self.rewritten or self.client
+
+    @property
+    def turn(self) -> Turn:
+        request = self.client.request
+        return read_turn(request.body, header(request.headers, TURN_METADATA))
+
+
+def header(headers: Headers, name: str) -> str:
+    return next((value for key, value in headers if key.lower() == name), "")
+
+
+def new_exchange_id() -> str:
+    return secrets.token_hex(8)

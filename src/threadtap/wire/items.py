@@ -1,0 +1,88 @@
+"""The items of a conversation, and the messages that agents send each other."""
+
+import re
+from dataclasses import dataclass
+
+from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, to_json
+
+CALL_TYPES = ("function_call", "custom_tool_call")
+OUTPUT_TYPES = ("function_call_output", "custom_tool_call_output")
+FINAL_ANSWER = "FINAL_ANSWER"
+ERRORED = "Agent errored: "
+NOTIFICATION_TAG = "subagent_notification"
+ROUTING_HEADER = re.compile(r"Message Type: (\w+)\nTask name: (.*)\nSender: (.*)\nPayload:\n?")
+# Fernet is one format among several, so any long unbroken run of token characters counts.
+OPAQUE = re.compile(r"[A-Za-z0-9_+/=.:~-]{40,}|pv_[A-Za-z0-9_+/=.:~-]{8,}")
+
+
+@dataclass(frozen=True, slots=True)
+class Mail:
+    """A V2 task, message or answer."""
+
+    kind: str  # NEW_TASK, MESSAGE, FINAL_ANSWER…; empty without a routing header
+    sender: str
+    recipient: str
+    header: str
+    payload: str
+    encrypted: bool  # the payload is a token; plain text that sits in an `encrypted_content` part is not
+
+
+def input_items(body: JsonObject | None) -> list[JsonObject]:
+    return as_objects((body or {}).get("input"))
+
+
+def text_of(item: JsonObject) -> str:
+    """The text parts of a message or a tool output, a line apart."""
+    parts = item.get("content") or item.get("output")
+    if isinstance(parts, str):
+        return parts
+    return "\n".join(part["text"] for part in as_objects(parts) if isinstance(part.get("text"), str))
+
+
+def text_part(text: str) -> JsonObject:
+    return {"type": "input_text", "text": text}
+
+
+def message(role: str, text: str) -> JsonObject:
+    return {"type": "message", "role": role, "content": [text_part(text)]}
+
+
+def looks_opaque(text: str) -> bool:
+    return OPAQUE.fullmatch(text) is not None
+
+
+def read_mail(item: JsonObject) -> Mail | None:
+    """The mail in an `agent_message`, or in a user message that kept its routing header (the plain mode)."""
+    is_agent_message = item.get("type") == "agent_message"
+    if not is_agent_message and item.get("role") != "user":
+        return None
+    parts = as_objects(item.get("content"))
+    sealed = [as_text(part.get("encrypted_content")) for part in parts]
+    whole = "".join(as_text(part.get("text")) + blob for part, blob in zip(parts, sealed, strict=True))
+    encrypted = any(map(looks_opaque, sealed))
+    if routing := ROUTING_HEADER.match(whole):
+        kind, recipient, sender = routing.groups()
+        return Mail(kind, sender, recipient, routing[0], whole[routing.end() :], encrypted)
+    if is_agent_message:
+        return Mail("", as_text(item.get("author")), as_text(item.get("recipient")), "", whole, encrypted)
+    return None
+
+
+def answer_status(answer: str) -> JsonObject:
+    """The V1 status for the payload of a V2 `FINAL_ANSWER`."""
+    if answer.startswith(ERRORED):
+        return {"errored": answer.removeprefix(ERRORED)}
+    return {"completed": answer or None}
+
+
+def notification(agent: str, status: object) -> JsonObject:
+    """How V1 tells a parent that a child has finished."""
+    report = to_json({"agent_path": agent, "status": status})
+    return message("user", f"<{NOTIFICATION_TAG}>\n{report}\n</{NOTIFICATION_TAG}>")
+
+
+def read_notification(item: JsonObject) -> JsonObject:
+    """The `agent_path` and `status` of a V1 notification; empty for any other item."""
+    opening, closing = f"<{NOTIFICATION_TAG}>", f"</{NOTIFICATION_TAG}>"
+    text = text_of(item).strip() if item.get("role") == "user" else ""
+    return embedded_object(text.removeprefix(opening).removesuffix(closing)) if text.startswith(opening) else {}

@@ -1,0 +1,46 @@
+"""JSON from the wire, read without trusting its shape."""
+
+from typing import Any
+
+import orjson
+
+from threadtap.errors import ThreadtapError
+
+JsonObject = dict[str, Any]
+
+
+def parse_object(source: bytes | str, what: str) -> JsonObject:
+    """The object in `source`, or an error that starts with `what`."""
+    try:
+        value = orjson.loads(source)
+    except orjson.JSONDecodeError as error:
+        raise ThreadtapError(f"{what} is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise ThreadtapError(f"{what} is not a JSON object")
+    return value
+
+
+def embedded_object(source: object) -> JsonObject:
+    """The object inside a JSON string such as a call's arguments; empty if it holds anything else."""
+    if not isinstance(source, str | bytes):
+        return {}
+    try:
+        return as_object(orjson.loads(source))
+    except orjson.JSONDecodeError:
+        return {}
+
+
+def as_object(value: object) -> JsonObject:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: object) -> list[JsonObject]:
+    return [member for member in value if isinstance(member, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def to_json(value: object) -> str:
+    return orjson.dumps(value).decode()

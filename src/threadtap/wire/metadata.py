@@ -1,0 +1,37 @@
+"""Which agent a request belongs to."""
+
+from dataclasses import dataclass
+
+from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
+
+TURN_METADATA = "x-codex-turn-metadata"
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """Each field is empty when the request does not say."""
+
+    session_id: str
+    thread_id: str
+    parent_thread_id: str
+    turn_id: str
+    request_kind: str  # turn, prewarm, compaction…
+    agent_name: str  # newer releases only; a V1 child also says /root
+
+
+def read_turn(body: JsonObject | None, header: str = "") -> Turn:
+    """The body wins over the `x-codex-turn-metadata` header, which goes stale on a WebSocket."""
+    client = as_object((body or {}).get("client_metadata"))
+    stated = embedded_object(client.get(TURN_METADATA) or header)
+
+    def field(name: str) -> str:
+        return as_text(stated.get(name) or client.get(name))
+
+    return Turn(
+        session_id=field("session_id"),
+        thread_id=field("thread_id"),
+        parent_thread_id=field("parent_thread_id") or field("x-codex-parent-thread-id"),
+        turn_id=field("turn_id"),
+        request_kind=field("request_kind"),
+        agent_name=field("agent_name"),
+    )

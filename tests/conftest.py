@@ -1,0 +1,39 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+AMBIENT = ("OPENAI_", "CODEX_", "THREADTAP_HOME", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+
+
+@pytest.fixture(autouse=True)
+def threadtap_home(tmp_path, monkeypatch):
+    """No test sees the user's captures, login, keys or proxies."""
+    for name in [name for name in os.environ if name.upper().startswith(AMBIENT)]:
+        monkeypatch.delenv(name)
+    (codex_home := tmp_path / "codex-home").mkdir()
+    monkeypatch.setenv("CODEX_HOME", str(codex_home))
+    monkeypatch.setenv("THREADTAP_HOME", str(home := tmp_path / "threadtap-home"))
+    return home
+
+
+@pytest.fixture
+def threadtap():
+    """Runs the real command. Fails the test on a traceback, or on an exit code other than `exit_code`."""
+
+    def run(*arguments, stdin=b"", exit_code=0, **options):
+        command = [sys.executable, "-m", "threadtap", *map(str, arguments)]
+        done = subprocess.run(command, input=stdin, capture_output=True, **options)
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == exit_code, done.stderr
+        return done
+
+    return run
