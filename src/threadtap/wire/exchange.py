@@ -69,5 +69,12 @@ def header(headers: Headers, name: str) -> str:
     return next((value for key, value in headers if key.lower() == name), "")
 
 
+def stated_session(request: Request) -> str:
+    """The session that a request names; empty if it names none."""
+    turn = read_turn(request.body, header(request.headers, TURN_METADATA))
+    in_headers = header(request.headers, "session-id") or header(request.headers, "session_id")
+    return turn.session_id or in_headers or turn.thread_id
+
+
 def new_exchange_id() -> str:
     return secrets.token_hex(8)
