@@ -1,0 +1,133 @@
+"""Opening the SQLite file: owner-only, of a known format, and never created by a reader."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from threadtap.errors import ThreadtapError
+from threadtap.store.schema import APPLICATION_ID, FORMAT_VERSION, TABLES
+
+FILE_NAME = "captures.sqlite"
+LOCK_WAIT_MS = 5_000
+WRITER_SETTINGS = ("synchronous = NORMAL", "wal_autocheckpoint = 500", f"journal_size_limit = {1 << 20}")
+ADVICE = {
+    sqlite3.SQLITE_BUSY: "another program holds its lock",
+    sqlite3.SQLITE_FULL: "free some space, or see `threadtap prune`",
+    sqlite3.SQLITE_READONLY: "make it writable, or set THREADTAP_HOME to another folder",
+    sqlite3.SQLITE_NOTADB: "move it away, or set THREADTAP_HOME to another folder",
+    sqlite3.SQLITE_CORRUPT: "move it away, or set THREADTAP_HOME to another folder",
+}
+
+
+def default_home() -> Path:
+    if chosen := os.environ.get("THREADTAP_HOME"):
+        return Path(chosen).expanduser()
+    import platformdirs
+
+    return platformdirs.user_data_path("threadtap", appauthor=False)
+
+
+def error_code(error: BaseException | None) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        advice = ADVICE.get(error_code(error))
+        raise ThreadtapError(f"cannot use the store {path}: {error}" + (f"; {advice}" if advice else "")) from error
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection, *, write: bool = False) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+    with db:
+        yield
+
+
+def connect_in_memory() -> sqlite3.Connection:
+    db = _connect("file::memory:")
+    _create_tables(db)
+    return db
+
+
+def connect_reader(path: Path) -> sqlite3.Connection | None:
+    """None where nothing was stored yet."""
+    if not path.exists():
+        return None
+    if Path(f"{path}-wal").exists():
+        access = "mode=ro"  # would otherwise fold the log into a file whose format is not known yet
+    else:  # a connection that may write removes the log files that reading makes
+        access = "mode=rw" if os.access(path.parent, os.W_OK) and os.access(path, os.W_OK) else "immutable=1"
+    db = _connect(f"{path.absolute().as_uri()}?{access}")
+    usable = False
+    try:
+        with transaction(db):
+            usable = has_tables(db, path)
+        db.execute("PRAGMA query_only = ON")
+    finally:
+        if not usable:
+            db.close()
+    return db if usable else None
+
+
+def connect_writer(path: Path) -> sqlite3.Connection:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        path.touch(mode=0o600, exist_ok=False)  # SQLite gives the log files the same mode
+    uri = f"{path.absolute().as_uri()}?mode=rw"
+    if reader := connect_reader(path):
+        reader.close()
+    else:
+        with closing(_connect(uri)) as db:
+            _set_up(db, path)
+    db = _connect(uri)
+    for setting in WRITER_SETTINGS:
+        db.execute(f"PRAGMA {setting}")
+    return db
+
+
+def has_tables(db: sqlite3.Connection, path: Path) -> bool:
+    """False for an empty database; an error for any but a store of a known format."""
+    application, version, changes = db.execute(
+        "SELECT * FROM pragma_application_id, pragma_user_version, pragma_schema_version"
+    ).fetchone()
+    if version > FORMAT_VERSION:
+        raise ThreadtapError(
+            f"the store {path} has format version {version}, newer than this threadtap's {FORMAT_VERSION}; "
+            "upgrade threadtap, or set THREADTAP_HOME to another folder"
+        )
+    if changes and application != APPLICATION_ID:
+        raise ThreadtapError(f"{path} is not a threadtap store; {ADVICE[sqlite3.SQLITE_NOTADB]}")
+    return bool(changes)
+
+
+def _connect(uri: str) -> sqlite3.Connection:
+    return sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT_MS / 1000, isolation_level=None, check_same_thread=False)
+
+
+def _set_up(db: sqlite3.Connection, path: Path) -> None:
+    db.execute("PRAGMA page_size = 2048")
+    # SQLite does not wait for the lock that this switch needs, and two proxies can start together.
+    deadline = time.monotonic() + LOCK_WAIT_MS / 1000
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    with transaction(db, write=True):
+        if not has_tables(db, path):
+            _create_tables(db)
+
+
+def _create_tables(db: sqlite3.Connection) -> None:
+    for statement in TABLES:
+        db.execute(statement)

@@ -1,0 +1,91 @@
+"""threadtap's own JSON file: exchanges whose histories and tools point into one list of distinct values."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from threadtap.errors import ThreadtapError
+from threadtap.store.codec import SIDES, exchange_from_json, exchange_to_json
+from threadtap.wire.exchange import Exchange
+from threadtap.wire.jsondata import JsonObject, as_object
+
+FORMAT = "threadtap"
+VERSION = 1
+SHARED_FIELDS = ("input", "tools", "instructions")
+
+
+def to_envelope(exchanges: Iterable[Exchange], **notes: object) -> JsonObject:
+    """`notes`, such as what was withheld, become top-level fields that readers ignore."""
+    values = _Values()
+    encoded = [_with_references(exchange, values) for exchange in exchanges]
+    return {"format": FORMAT, "version": VERSION, **notes, "values": values.distinct, "exchanges": encoded}
+
+
+def is_envelope(document: JsonObject) -> bool:
+    return document.get("format") == FORMAT
+
+
+def from_envelope(document: JsonObject) -> list[Exchange]:
+    version, values, exchanges = document.get("version"), document.get("values", []), document.get("exchanges")
+    if version != VERSION:
+        raise ThreadtapError(f"it is an export of version {version}, and this threadtap reads {VERSION}; upgrade it")
+    if not isinstance(values, list) or not isinstance(exchanges, list):
+        raise ThreadtapError("a threadtap export needs the lists `values` and `exchanges`")
+    return [exchange_from_json(_without_references(as_object(encoded), values)) for encoded in exchanges]
+
+
+class _Values:
+    def __init__(self) -> None:
+        self.distinct: list[Any] = []
+        self._by_content: dict[bytes, int] = {}
+        self._by_identity: dict[int, tuple[int, object]] = {}  # holds the object, so that its id is not reused
+
+    def index(self, value: object) -> int:
+        if id(value) not in self._by_identity:
+            index = self._by_content.setdefault(orjson.dumps(value), len(self.distinct))
+            if index == len(self.distinct):
+                self.distinct.append(value)
+            self._by_identity[id(value)] = index, value
+        return self._by_identity[id(value)][0]
+
+    def slices(self, members: list[Any]) -> list[list[int]]:
+        slices: list[list[int]] = []
+        for index in map(self.index, members):
+            if slices and slices[-1][1] == index:
+                slices[-1][1] += 1
+            else:
+                slices.append([index, index + 1])
+        return slices
+
+
+def _with_references(exchange: Exchange, values: _Values) -> JsonObject:
+    encoded = exchange_to_json(exchange)
+    for request in (encoded[name]["request"] for name in SIDES if encoded[name]):
+        shared = {
+            name: values.slices(value) if isinstance(value, list) else values.index(value)
+            for name, value in (request["body"] or {}).items()
+            if name in SHARED_FIELDS and value
+        }
+        if shared:
+            request.update(body={**request["body"], **dict.fromkeys(shared)}, shared=shared)
+    return encoded
+
+
+def _without_references(encoded: JsonObject, values: list[Any]) -> JsonObject:
+    filled = dict(encoded)
+    for name in SIDES:
+        request = as_object(as_object(encoded.get(name)).get("request"))
+        if shared := as_object(request.get("shared")):
+            fields = {field: _look_up(reference, values) for field, reference in shared.items()}
+            filled[name] = {**encoded[name], "request": {**request, "body": as_object(request.get("body")) | fields}}
+    return filled
+
+
+def _look_up(reference: Any, values: list[Any]) -> Any:
+    try:
+        if isinstance(reference, int):
+            return values[reference]
+        return [values[index] for start, end in reference for index in range(start, end)]
+    except (TypeError, ValueError, IndexError):
+        raise ThreadtapError("a request's `shared` does not point into the export's `values`") from None
