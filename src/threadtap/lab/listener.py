@@ -1,0 +1,174 @@
+"""A Responses endpoint on loopback, over HTTP and WebSocket. What it answers is up to a responder."""
+
+import asyncio
+import contextlib
+import gzip
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from threading import Thread
+
+import brotli
+from aiohttp import WSMsgType, web
+
+from threadtap.errors import ThreadtapError
+from threadtap.wire.compression import decompress, zstd
+from threadtap.wire.deltas import PREVIOUS, Chain, left_out
+from threadtap.wire.events import error_body
+from threadtap.wire.exchange import Exchange, Reply, Request, Side, Transport, new_exchange_id, stated_session
+from threadtap.wire.jsondata import JsonObject, embedded_object, parse_object, to_json
+from threadtap.wire.limits import MAX_BODY_BYTES, MIB
+from threadtap.wire.sse import encode_event
+
+LONGEST_MESSAGE = 16 * MIB  # reported: anything longer closes the socket with 1009
+COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "zstd": zstd.compress, "br": brotli.compress}
+EVENT_STREAM = "text/event-stream"
+LOST_CHAIN = "previous_response_not_found"
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int = 200
+    events: list[JsonObject] = field(default_factory=list)
+    body: JsonObject | None = None  # an error, or the reply of an endpoint that does not stream
+    delay: float = 0
+    cut: bool = False  # hang up after the events
+
+
+def refusal(message: str, status: int = 400, code: str = "invalid_request") -> Answer:
+    return Answer(status, body=error_body(message, code))
+
+
+@dataclass(frozen=True)
+class Wiring:
+    websocket: bool = True  # False: 426, on which Codex falls back to HTTP
+    content_type: bool = True
+    encoding: str = ""  # of streamed replies
+    record: bool = True
+
+
+class Listener:
+    def __init__(self, respond: Callable[[Request], Answer], wiring: Wiring) -> None:
+        self._respond, self._wiring = respond, wiring
+        self.exchanges: list[Exchange] = []  # in order of arrival, credentials included
+        self.raw: dict[str, bytes] = {}  # each request's body or message as it arrived, by exchange id
+        self.faults: list[str] = []  # why requests were refused
+
+    @contextlib.contextmanager
+    def listening(self, port: int = 0, tls: ssl.SSLContext | None = None) -> Iterator[int]:
+        """Serves from a background thread, and yields the port."""
+        app = web.Application(client_max_size=MAX_BODY_BYTES)
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        if not self._wiring.content_type:
+            app.on_response_prepare.append(_drop_stream_type)
+        runner = web.AppRunner(
+            app, shutdown_timeout=0.05, access_log=None, auto_decompress=False, handler_cancellation=True
+        )
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as tasks, contextlib.ExitStack() as stack:
+            loop = tasks.get_loop()
+            loop.run_until_complete(runner.setup())
+            stack.callback(lambda: loop.run_until_complete(runner.cleanup()))
+            loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start())
+            (thread := Thread(target=loop.run_forever, daemon=True)).start()
+            stack.callback(thread.join)
+            stack.callback(loop.call_soon_threadsafe, loop.stop)
+            yield runner.addresses[0][1]
+
+    async def _handle(self, http: web.Request) -> web.StreamResponse:
+        if http.headers.get("Upgrade", "").lower() != "websocket":
+            return await self._over_http(http)
+        return await self._over_websocket(http) if self._wiring.websocket else web.Response(status=426)
+
+    async def _over_http(self, http: web.Request) -> web.StreamResponse:
+        raw, body = await http.read(), None
+        try:
+            if raw:
+                body = parse_object(decompress(raw, http.headers.get("Content-Encoding", "")), "the request")
+            if body and body.get(PREVIOUS):
+                raise ThreadtapError("previous_response_id works only over WebSocket")
+            answer = self._respond(_request(http, body))
+        except ThreadtapError as error:
+            answer = self._refuse(str(error))
+        self._record(_request(http, body), raw, answer, "http")
+        await asyncio.sleep(answer.delay)
+        if answer.body is not None:
+            return web.json_response(answer.body, status=answer.status)
+        return await self._stream(http, b"".join(map(encode_event, answer.events)))
+
+    async def _stream(self, http: web.Request, stream: bytes) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": EVENT_STREAM})
+        if encoding := self._wiring.encoding:
+            stream, response.headers["Content-Encoding"] = COMPRESSORS[encoding](stream), encoding
+        size = max(97, len(stream) // 40)  # splits events and UTF-8 sequences
+        with contextlib.suppress(ConnectionError):  # the client was interrupted
+            await response.prepare(http)
+            for start in range(0, len(stream), size):
+                await response.write(stream[start : start + size])
+                await asyncio.sleep(0)
+        return response
+
+    async def _over_websocket(self, http: web.Request) -> web.WebSocketResponse:
+        socket = web.WebSocketResponse(max_msg_size=LONGEST_MESSAGE)
+        await socket.prepare(http)
+        chain = Chain()
+        with contextlib.suppress(ConnectionError):
+            async for frame in socket:
+                if frame.type is not WSMsgType.TEXT:
+                    break
+                answer = self._answer_message(http, frame.data, chain)
+                await asyncio.sleep(answer.delay)
+                errors = [{"type": "error", "status": answer.status, **answer.body}] if answer.body else []
+                for event in errors or answer.events:
+                    await socket.send_str(to_json(event))
+                if answer.cut or errors:
+                    break
+        await socket.close()
+        return socket
+
+    def _answer_message(self, http: web.Request, text: str, chain: Chain) -> Answer:
+        message = embedded_object(text)
+        body = chain.whole(message)
+        if body is None:
+            request = _request(http, message)
+            answer = self._refuse(f"{message[PREVIOUS]} is not this socket's last response", LOST_CHAIN)
+        else:
+            request = _request(http, body, left_out(body, message))
+            try:
+                answer = self._respond(request)
+            except ThreadtapError as error:
+                answer = self._refuse(str(error))
+            chain.record(body, answer.events)
+        self._record(request, text.encode(), answer, "websocket")
+        return answer
+
+    def _refuse(self, reason: str, code: str = "invalid_request") -> Answer:
+        self.faults.append(reason)
+        return refusal(reason, code=code)
+
+    def _record(self, request: Request, raw: bytes, answer: Answer, transport: Transport) -> None:
+        if not self._wiring.record:
+            return
+        reply = Reply(answer.status, events=answer.events, text=to_json(answer.body) if answer.body else "")
+        exchange = Exchange(
+            id=new_exchange_id(),
+            session=stated_session(request),
+            started_at=time.time(),
+            client=Side(request, reply),
+            transport=transport,
+            first_event_ms=answer.delay * 1000,
+            duration_ms=answer.delay * 1000,
+            cut_short="the server hung up" if answer.cut else "",
+        )
+        self.exchanges.append(exchange)
+        self.raw[exchange.id] = raw
+
+
+async def _drop_stream_type(http: web.Request, response: web.StreamResponse) -> None:
+    """Only this late, since aiohttp gives a default type to a response that has none."""
+    if response.content_type == EVENT_STREAM:
+        del response.headers["Content-Type"]
+
+
+def _request(http: web.Request, body: JsonObject | None, delta_from: int | None = None) -> Request:
+    return Request(http.method, str(http.url), tuple(http.headers.items()), body, delta_from=delta_from)
