@@ -34,6 +34,11 @@ REQUEST_FIELDS: Kinds = {
 REPLY_FIELDS: Kinds = {"status": (int, NoneType), "headers": (list,), "events": (list,), "text": (str,)}
 REQUIRED = ("id", "session", "started_at", "client")
 CHOICES = {"transport": get_args(Transport), "mode": get_args(Mode), "origin": ("live", "import", "replay")}
+LATEST_TIME = 1e11  # within what every date library can show
+
+
+def is_time(value: object) -> bool:
+    return isinstance(value, int | float) and 0 <= value < LATEST_TIME
 
 
 def exchange_to_json(exchange: Exchange) -> JsonObject:

@@ -6,13 +6,14 @@ from typing import Any
 import orjson
 
 from threadtap.errors import ThreadtapError
-from threadtap.store.codec import SIDES, exchange_from_json, exchange_to_json
+from threadtap.store.codec import SIDES, exchange_from_json, exchange_to_json, is_time
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.jsondata import JsonObject, as_object
 
 FORMAT = "threadtap"
 VERSION = 1
 SHARED_FIELDS = ("input", "tools", "instructions")
+MAX_SHARED_VALUES = 50_000_000  # a few bytes of `shared` can stand for a long list
 
 
 def to_envelope(exchanges: Iterable[Exchange], **notes: object) -> JsonObject:
@@ -32,7 +33,11 @@ def from_envelope(document: JsonObject) -> list[Exchange]:
         raise ThreadtapError(f"it is an export of version {version}, and this threadtap reads {VERSION}; upgrade it")
     if not isinstance(values, list) or not isinstance(exchanges, list):
         raise ThreadtapError("a threadtap export needs the lists `values` and `exchanges`")
-    return [exchange_from_json(_without_references(as_object(encoded), values)) for encoded in exchanges]
+    shared = _SharedValues(values)
+    decoded = [exchange_from_json(_without_references(as_object(encoded), shared)) for encoded in exchanges]
+    if not all(is_time(exchange.started_at) for exchange in decoded):
+        raise ThreadtapError("an exchange's `started_at` is not a time in Unix seconds")
+    return decoded
 
 
 class _Values:
@@ -72,20 +77,28 @@ def _with_references(exchange: Exchange, values: _Values) -> JsonObject:
     return encoded
 
 
-def _without_references(encoded: JsonObject, values: list[Any]) -> JsonObject:
+def _without_references(encoded: JsonObject, values: "_SharedValues") -> JsonObject:
     filled = dict(encoded)
     for name in SIDES:
         request = as_object(as_object(encoded.get(name)).get("request"))
         if shared := as_object(request.get("shared")):
-            fields = {field: _look_up(reference, values) for field, reference in shared.items()}
+            fields = {field: values.look_up(reference) for field, reference in shared.items()}
             filled[name] = {**encoded[name], "request": {**request, "body": as_object(request.get("body")) | fields}}
     return filled
 
 
-def _look_up(reference: Any, values: list[Any]) -> Any:
-    try:
-        if isinstance(reference, int):
-            return values[reference]
-        return [values[index] for start, end in reference for index in range(start, end)]
-    except (TypeError, ValueError, IndexError):
-        raise ThreadtapError("a request's `shared` does not point into the export's `values`") from None
+class _SharedValues:
+    def __init__(self, values: list[Any]) -> None:
+        self._values = values
+        self._room = MAX_SHARED_VALUES
+
+    def look_up(self, reference: Any) -> Any:
+        try:
+            if isinstance(reference, int):
+                return self._values[reference]
+            self._room -= sum(len(range(start, end)) for start, end in reference)
+            if self._room < 0:
+                raise ThreadtapError(f"its requests hold more than the limit of {MAX_SHARED_VALUES:,} items together")
+            return [self._values[index] for start, end in reference for index in range(start, end)]
+        except (TypeError, ValueError, IndexError, OverflowError):
+            raise ThreadtapError("a request's `shared` does not point into the export's `values`") from None
