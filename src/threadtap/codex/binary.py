@@ -8,7 +8,9 @@ from pathlib import Path
 
 from threadtap.errors import ThreadtapError
 
+Environment = Mapping[str, str] | None
 ANSWER_SECONDS = 30
+LONGEST_COMPLAINT = 500
 INSTALL = "install it (npm install -g @openai/codex), or name the binary by its path"
 
 
@@ -26,11 +28,10 @@ def find_codex(named: str | None = None) -> Path:
     return Path(bundled_codex_path())
 
 
-def ask(codex: Path, *arguments: str, environment: Mapping[str, str] | None = None) -> str:
-    """The output of a subcommand that needs no network."""
-    what = f"`{codex} {' '.join(arguments)}`"
+def attempt(codex: Path, *arguments: str, environment: Environment = None) -> subprocess.CompletedProcess[str]:
+    """Runs a subcommand that needs no network."""
     try:
-        done = subprocess.run(
+        return subprocess.run(
             [codex, *arguments],
             env=environment,
             stdin=subprocess.DEVNULL,
@@ -40,13 +41,24 @@ def ask(codex: Path, *arguments: str, environment: Mapping[str, str] | None = No
             timeout=ANSWER_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise ThreadtapError(f"{what} did not finish in {ANSWER_SECONDS} s") from None
+        raise ThreadtapError(f"`{codex} {' '.join(arguments)}` did not finish in {ANSWER_SECONDS} s") from None
+
+
+def ask(codex: Path, *arguments: str, environment: Environment = None) -> str:
+    done = attempt(codex, *arguments, environment=environment)
     if done.returncode:
-        raise ThreadtapError(f"{what} failed: {done.stderr.strip()[-500:] or f'exit code {done.returncode}'}")
+        reason = complaint(done.stderr) or f"exit code {done.returncode}"
+        raise ThreadtapError(f"`{codex} {' '.join(arguments)}` failed: {reason}")
     return done.stdout
 
 
-def codex_version(codex: Path, environment: Mapping[str, str] | None = None) -> str:
+def complaint(stderr: str) -> str:
+    """What a failed Codex printed, without its start-up warnings and backtrace."""
+    lines = stderr.partition("Stack backtrace:")[0].splitlines()
+    return "\n".join(line for line in lines if not line.startswith("WARNING")).strip()[-LONGEST_COMPLAINT:]
+
+
+def codex_version(codex: Path, environment: Environment = None) -> str:
     name, _, version = ask(codex, "--version", environment=environment).strip().partition(" ")
     if not name.startswith("codex"):
         raise ThreadtapError(f"{codex} is not the Codex CLI")

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import orjson
 
+from threadtap.codex.arguments import as_flags
+from threadtap.codex.binary import complaint
 from threadtap.codex.catalog import bundled_catalog, with_v1_pinned
 from threadtap.errors import ThreadtapError
 from threadtap.lab.delegator import PROMPT
@@ -53,7 +55,7 @@ class CodexRun:
     def failure(self) -> str:
         """Why it failed, in Codex's words; empty if it did not."""
         errors = [as_text(event.get("message")) for event in self.events if event.get("type") == "error"]
-        reason = errors[-1] if errors else self.stderr.strip()[-500:]
+        reason = errors[-1] if errors else complaint(self.stderr)
         return (reason or f"exit code {self.exit_code}") if self.exit_code else ""
 
 
@@ -90,7 +92,7 @@ class OfflineCodex:
         return [
             *(str(self.binary), "exec", *(("resume", "--last") if resume else ()), "--json", "--skip-git-repo-check"),
             *(("-m", model) if model else ()),
-            *(word for setting in settings for word in ("-c", setting)),
+            *as_flags(settings),
             *(*flags, prompt),
         ]
 

@@ -1,0 +1,68 @@
+"""The config that Codex will run with, given its files and the user's arguments."""
+
+import functools
+import os
+import tomllib
+from pathlib import Path
+
+from threadtap.codex.app_server import config_layers
+from threadtap.codex.arguments import Arguments
+from threadtap.errors import ThreadtapError
+from threadtap.wire.jsondata import JsonObject, as_object
+
+
+def codex_home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+
+
+def effective_config(codex: Path, arguments: Arguments) -> JsonObject:
+    """What the user has set, without Codex's defaults. It holds secrets.
+
+    The app server takes neither `-p` nor `--ignore-user-config`, and a `-c` may depend on either, so all three are
+    applied here.
+    """
+    tables = []
+    for layer in config_layers(codex, Path(arguments.value("--cd")).absolute()):
+        kind = as_object(layer.get("name")).get("type")
+        if kind == "sessionFlags":
+            tables += map(setting_table, arguments.settings)
+        elif kind == "user":
+            if not arguments.has("--ignore-user-config"):
+                tables += [as_object(layer.get("config")), _profile(arguments.value("--profile"))]
+        elif not layer.get("disabledReason"):
+            tables.append(as_object(layer.get("config")))
+    return functools.reduce(_overlay, tables, {})
+
+
+def setting_table(setting: str) -> JsonObject:
+    """A `-c key=value` as Codex reads it: a value that is not TOML is a string."""
+    key, _, text = (part.strip() for part in setting.partition("="))
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text.strip("\"'")
+    for name in reversed(key.split(".")):
+        value = {name: value}
+    return as_object(value)
+
+
+def lookup(config: JsonObject, *path: str) -> object:
+    value: object = config
+    for name in path:
+        value = as_object(value).get(name)
+    return value
+
+
+def _profile(name: str) -> JsonObject:
+    path = codex_home() / f"{name}.config.toml"
+    if not name or not path.exists():
+        return {}
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ThreadtapError(f"the Codex profile {path} is not valid TOML: {error}") from None
+
+
+def _overlay(below: JsonObject, above: JsonObject) -> JsonObject:
+    shared = [name for name in above if isinstance(above[name], dict) and isinstance(below.get(name), dict)]
+    return below | above | {name: _overlay(below[name], above[name]) for name in shared}
