@@ -1,0 +1,5 @@
+# Drops the fields by which a server recognises a request that it has already answered.
+#
+#   jq -f fresh-request.jq request.json
+
+del(.prompt_cache_key, .client_metadata)
