@@ -5,17 +5,19 @@ from threadtap.wire.tools import V1_NAMESPACE, V1_TOOLS, V2_NAMESPACE, V2_TOOLS
 
 TOOLS_TAG = "<tools>"
 V1_IN_SEARCH = "Multi-agent tools"
+SEARCH_SOURCES = "from the following sources"
 DEFERRED_TOOLS = "deferred nested tools"
 V2_ROLES = ("<multi_agent_role>", "You are `/root`", "You are an agent in a team")
 TURN_ABORTED = "<turn_aborted>"
+SUMMARY = "Another language model started"  # stands for a compacted history
 # How the messages start that Codex itself sends in the user's name.
 CODEX_OPENINGS = (
     *("<environment_context>", "<user_instructions>", "<user_shell_command>", "<skill>", "<recommended_plugins>"),
-    *(TURN_ABORTED, f"<{NOTIFICATION_TAG}>", "# AGENTS.md", "Another language model started"),
+    *(TURN_ABORTED, f"<{NOTIFICATION_TAG}>", "# AGENTS.md", SUMMARY),
 )
 OPENINGS = (*CODEX_OPENINGS, *V2_ROLES, ERRORED)  # these count only at the start of a text
 MENTIONS = (
-    *(TOOLS_TAG, V1_IN_SEARCH, DEFERRED_TOOLS, V1_NAMESPACE),
+    *(TOOLS_TAG, V1_IN_SEARCH, SEARCH_SOURCES, DEFERRED_TOOLS, V1_NAMESPACE),
     *(f"{V1_NAMESPACE}__{tool}" for tool in V1_TOOLS),
     *(f"{V2_NAMESPACE}__{tool}" for tool in V2_TOOLS),
 )

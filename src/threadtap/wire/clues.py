@@ -1,0 +1,82 @@
+"""What one item of a conversation reveals about agents."""
+
+from dataclasses import dataclass
+
+from threadtap.wire.agent_calls import AgentCall, Version, nested_tools, read_agent_call
+from threadtap.wire.items import Mail, read_mail, read_notification, text_of
+from threadtap.wire.jsondata import JsonObject, as_objects, as_text
+from threadtap.wire.phrases import CODEX_OPENINGS, SUMMARY, TOOLS_TAG, TURN_ABORTED, V2_ROLES
+from threadtap.wire.placeholders import opens_with
+from threadtap.wire.tools import V1_NAMESPACE
+
+V1_SPAWN = f"{V1_NAMESPACE}__spawn_agent"
+
+
+@dataclass(frozen=True, slots=True)
+class Clue:
+    call: AgentCall | None = None
+    nested: tuple[tuple[Version, str], ...] = ()
+    mail: Mail | None = None
+    mail_is_item: bool = False  # an `agent_message`, where the plain mode sends a user message
+    notification: JsonObject | None = None
+    said: str = ""  # by the user, or by a V1 parent, which looks the same
+    aborted: bool = False
+    compacted: bool = False
+    lists_deferred: bool = False  # the developer message that names every deferred namespace
+    offers_v1: bool = False
+    v2_role: bool = False
+
+
+NOTHING = Clue()
+
+
+def read_clue(item: JsonObject) -> Clue:
+    kind, role = item.get("type"), item.get("role")
+    if call := read_agent_call(item):
+        return Clue(call=call)
+    if nested := nested_tools(item):
+        return Clue(nested=tuple(nested))
+    if mail := read_mail(item):
+        return Clue(mail=mail, mail_is_item=kind == "agent_message")
+    if kind in ("compaction", "compaction_summary"):
+        return Clue(compacted=True)
+    if role == "user":
+        return _users_clue(item)
+    return _developers_clue(item) if role == "developer" else NOTHING
+
+
+def _users_clue(item: JsonObject) -> Clue:
+    if notification := read_notification(item):
+        return Clue(notification=notification)
+    text = text_of(item)
+    if opens_with(text, CODEX_OPENINGS):
+        return Clue(aborted=opens_with(text, TURN_ABORTED), compacted=opens_with(text, SUMMARY))
+    return Clue(said=text)
+
+
+def _developers_clue(item: JsonObject) -> Clue:
+    parts = [as_text(part.get("text")) for part in as_objects(item.get("content"))] or [text_of(item)]
+    listings = [part for part in parts if TOOLS_TAG in part]
+    return Clue(
+        aborted=opens_with(parts[0], TURN_ABORTED),
+        lists_deferred=bool(listings),
+        offers_v1=any(V1_NAMESPACE in part for part in listings) or any(V1_SPAWN in part for part in parts),
+        v2_role=any(opens_with(part, V2_ROLES) for part in parts),
+    )
+
+
+class ClueReader:
+    """Reads each item once: the requests of a session share theirs."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[JsonObject, Clue]] = {}
+
+    def read(self, items: list[JsonObject], path: str) -> list[tuple[str, Clue]]:
+        """The items that reveal anything, each with its jq path."""
+        found = []
+        for index, item in enumerate(items):
+            if id(item) not in self._known:
+                self._known[id(item)] = item, read_clue(item)
+            if (clue := self._known[id(item)][1]) is not NOTHING:
+                found.append((f"{path}[{index}]", clue))
+        return found
