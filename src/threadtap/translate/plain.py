@@ -1,0 +1,70 @@
+"""The plain mode: V2's own tools, under a namespace that the server does not reserve and so does not encrypt."""
+
+import re
+
+from threadtap.translate.mail import as_written, distinct_from_tokens
+from threadtap.translate.surface import Surface, is_role_text, with_developer_text, with_namespace
+from threadtap.wire.items import looks_opaque
+from threadtap.wire.jsondata import JsonObject, as_text, embedded_object, to_json
+from threadtap.wire.tools import PLAIN_NAMESPACE, V2_NAMESPACE, V2_TOOLS, called_tool, members, parameters_of
+
+PLAIN_TEXT = "encrypted_function_args"
+
+
+def free_namespace(surface: Surface) -> str:
+    name = PLAIN_NAMESPACE
+    while name in surface.names - {surface.namespace}:
+        name += "_"
+    return name
+
+
+def to_plain_surface(body: JsonObject, surface: Surface) -> JsonObject:
+    free = free_namespace(surface)
+    names = f"(?:{re.escape(surface.namespace)}|{V2_NAMESPACE})"
+    mention = re.compile(rf"\b{names}(?=(?:\.|__)(?:{'|'.join(V2_TOOLS)})\b)")
+
+    def renamed(text: str) -> str:
+        text = mention.sub(free, text)
+        return text.replace(f"{V2_NAMESPACE} tools", f"{free} tools") if is_role_text(text) else text
+
+    def unmarked(tool: JsonObject) -> JsonObject:
+        tool = tool | {"description": renamed(as_text(tool.get("description")))}
+        properties = {
+            name: {key: value for key, value in schema.items() if key != "encrypted"}
+            for name, schema in parameters_of(tool).items()
+        }
+        return tool | {"parameters": tool["parameters"] | {"properties": properties}} if properties else tool
+
+    body = with_namespace(body, lambda v2: [v2 | {"name": free, "tools": [*map(unmarked, members(v2))]}])
+    return body | {"input": with_developer_text(body["input"], renamed)}
+
+
+def _message_of(call: JsonObject) -> str:
+    return as_text(embedded_object(call.get("arguments")).get("message"))
+
+
+def _with_message(call: JsonObject, text: str) -> JsonObject:
+    if text == _message_of(call):
+        return call
+    return call | {"arguments": to_json(embedded_object(call["arguments"]) | {"message": text})}
+
+
+def holds_ciphertext(call: JsonObject) -> bool:
+    return call.get(PLAIN_TEXT) != [] and looks_opaque(_message_of(call))
+
+
+def to_server_call(call: JsonObject, tool: str, free: str) -> JsonObject:
+    """A V2 call in the history, as the model wrote it in the plain mode."""
+    call = _with_message(call, as_written(_message_of(call)))
+    return {name: value for name, value in call.items() if name != PLAIN_TEXT} | {"name": tool, "namespace": free}
+
+
+def to_client_call(call: JsonObject, surface: Surface) -> JsonObject:
+    """Also in mode v1, where a model may imitate the calls of a thread that began in another mode."""
+    tool = called_tool(call, free_namespace(surface))
+    if tool is None and not holds_ciphertext(call):
+        tool = called_tool(call, surface.namespace)
+    if tool is None:
+        return call
+    call = _with_message(call, distinct_from_tokens(_message_of(call)))
+    return call | {"name": tool, "namespace": surface.namespace, PLAIN_TEXT: []}
