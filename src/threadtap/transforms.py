@@ -14,7 +14,7 @@ from threadtap.errors import ThreadtapError
 from threadtap.wire.jsondata import JsonObject, to_json
 
 SUFFIX = ".jq"
-WANTS_REPLY = re.compile(r"^#\s*input:\s*reply\s*$", re.M | re.I)
+DECLARED_INPUT = re.compile(r"^#\s*input:\s*(request|reply)\s*$", re.M | re.I)
 LONGEST_ERROR = 300  # jq's messages quote the input
 
 
@@ -23,7 +23,7 @@ class Transform:
 
     def __init__(self, name: str, source: str) -> None:
         self.name = name
-        self.wants_reply = WANTS_REPLY.search(source) is not None
+        self.wants = declared[1].lower() if (declared := DECLARED_INPUT.search(source)) else None
         try:
             jq.compile(source)  # alone first, so that an error quotes only the user's text
             # The binding would turn each number into a double; as text, those that the program left alone are exact.
@@ -59,6 +59,6 @@ def load_program(name: str) -> Transform:
 
 def load_transform(name: str) -> Transform:
     """A program that rewrites requests."""
-    if (transform := load_program(name)).wants_reply:
+    if (transform := load_program(name)).wants == "reply":
         raise ThreadtapError(f"{name} reads a reply, so it cannot rewrite a request; run it with `threadtap transform`")
     return transform

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +16,7 @@ from threadtap.errors import ThreadtapError
 
 if TYPE_CHECKING:
     from threadtap.store.database import Store
-    from threadtap.wire.exchange import Exchange
+    from threadtap.wire.exchange import Exchange, Side
 
 SOURCE_HELP = (
     "A stored session or exchange (the start of its id), a file, a folder, or - for standard input. "
@@ -28,6 +29,15 @@ Sources = Annotated[
 Names = Sequence[str] | str | None
 NUMBERED = re.compile(r"(.*)#(-?[0-9]{1,9})", re.S)
 FEWEST_FILES_FOR_A_BAR = 10
+
+
+class SideName(StrEnum):
+    client = "client"
+    server = "server"
+
+    def of(self, exchange: "Exchange") -> "Side | None":
+        """None for the server's side of a request that the proxy answered."""
+        return exchange.client if self is SideName.client else exchange.server
 
 
 class Source:

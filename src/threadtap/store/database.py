@@ -13,7 +13,7 @@ import orjson
 from threadtap.errors import ThreadtapError
 from threadtap.store import connection, listing
 from threadtap.store.filing import file_exchange
-from threadtap.store.pruning import fold_log, remove_sessions
+from threadtap.store.pruning import fold_log, remove_sessions, used_bytes
 from threadtap.store.records import Records
 from threadtap.store.search import Hit, find_hits
 from threadtap.wire.compression import zstd
@@ -133,16 +133,23 @@ class Store:
         with self._reading():
             return find_hits(self._db, self._records.parts, text, session, limit)
 
-    def prune(self, sessions: Collection[str]) -> None:
+    def prune(self, sessions: Collection[str]) -> int:
+        """Returns the bytes freed."""
         with self._writing():
+            before = used_bytes(self._db)
             remove_sessions(self._db, sessions)
         with self._lock, connection.explained(self.path):
-            self._db.execute("VACUUM")
+            fold_log(self._db)  # makes room first: a full disk is a reason to prune
+            try:
+                self._db.execute("VACUUM")
+            except sqlite3.OperationalError as error:
+                raise ThreadtapError(f"the sessions are deleted, but {self.path} could not shrink: {error}") from None
             if not fold_log(self._db):
                 raise ThreadtapError(
-                    f"the sessions are removed, but a program that is reading {self.path} keeps their bytes on disk "
+                    f"the sessions are deleted, but a program that is reading {self.path} keeps their bytes on disk "
                     "until it ends"
                 )
+            return max(0, before - used_bytes(self._db))
 
     def _load(self, query: str, parameters: dict[str, str | None], *, deltas: bool) -> list[Exchange]:
         with self._reading():

@@ -34,3 +34,7 @@ def remove_sessions(db: sqlite3.Connection, sessions: Iterable[str]) -> None:
 def fold_log(db: sqlite3.Connection) -> bool:
     """Moves the write-ahead log into the file and empties it. False if a reader is in the way."""
     return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
+
+def used_bytes(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0])

@@ -1,0 +1,98 @@
+"""Where a replay goes and with whose key. Neither is ever taken from an imported file."""
+
+import os
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from threadtap.codex.config import codex_home
+from threadtap.codex.route import API_URL, CHATGPT_URL
+from threadtap.errors import ThreadtapError
+from threadtap.wire.credentials import WITHHELD, public_url
+from threadtap.wire.exchange import Exchange
+from threadtap.wire.jsondata import as_object, as_text, parse_object
+
+DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
+ENDPOINT, COMPACT = "/responses", "/responses/compact"
+AS_HTTP = {"ws": "http", "wss": "https"}
+OPENAI_HOSTS = (urlsplit(API_URL).hostname, urlsplit(CHATGPT_URL).hostname)
+
+
+@dataclass(frozen=True, slots=True)
+class Login:
+    source: str  # for messages
+    headers: dict[str, str] = field(repr=False)  # empty: there is no key
+    home: str = API_URL  # the server that issued it
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    url: str = field(repr=False)  # its query can hold a key
+    login: Login
+
+
+def find_login(variable: str | None, from_codex: bool) -> Login:
+    if variable and from_codex:
+        raise ThreadtapError("choose one of --api-key-env and --codex-login")
+    if from_codex:
+        return _codex_login()
+    name = variable or DEFAULT_KEY_VARIABLE
+    key = os.environ.get(name, "").strip()
+    if variable and not key:
+        # Not quoted, since it may be the key itself.
+        raise ThreadtapError("the variable that --api-key-env names is not set; give its name, not its value")
+    return Login(f"${name}", _bearer(key) if key else {})
+
+
+def find_target(exchange: Exchange, upstream: str | None, login: Login) -> Target:
+    saved = urlsplit((exchange.server or exchange.client).request.url)
+    endpoint = COMPACT if saved.path.endswith(COMPACT) else ENDPOINT
+    if upstream is not None:
+        return Target(_under(upstream, endpoint), login)
+    if not saved.hostname or saved.hostname in OPENAI_HOSTS:
+        return Target(_under(login.home, endpoint), login)
+    query = urlencode([pair for pair in parse_qsl(saved.query) if pair[1] != WITHHELD])
+    scheme = AS_HTTP.get(saved.scheme, saved.scheme)
+    base = saved._replace(scheme=scheme, path=saved.path.removesuffix(endpoint), query=query).geturl()
+    if exchange.origin == "import":
+        raise ThreadtapError(
+            f"only the file names {saved.hostname}, so nothing is sent there; choose a server with --upstream URL"
+        )
+    if login.home == CHATGPT_URL:
+        raise ThreadtapError(f"a ChatGPT login goes to {public_url(base)} only if you name it with --upstream")
+    return Target(_under(base, endpoint), login)
+
+
+def require_key(target: Target) -> None:
+    """A server of the user's own may need none."""
+    if not target.login.headers and urlsplit(target.url).hostname in OPENAI_HOSTS:
+        raise ThreadtapError(f"there is no key: set {DEFAULT_KEY_VARIABLE}, or use --api-key-env NAME or --codex-login")
+
+
+def _under(base_url: str, endpoint: str) -> str:
+    try:
+        parts = urlsplit(base_url.strip())
+        is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_usable = False
+    if not is_usable:
+        raise ThreadtapError(f"--upstream takes a base URL such as {API_URL}")
+    return parts._replace(path=parts.path.rstrip("/").removesuffix(endpoint) + endpoint).geturl()
+
+
+def _codex_login() -> Login:
+    path = codex_home() / "auth.json"
+    saved = parse_object(path.read_bytes(), str(path)) if path.is_file() else {}
+    tokens, key = as_object(saved.get("tokens")), as_text(saved.get("OPENAI_API_KEY"))
+    if (token := as_text(tokens.get("access_token"))) and not (key and saved.get("auth_mode") != "chatgpt"):
+        account = as_text(tokens.get("account_id"))
+        headers = _bearer(token) | ({"chatgpt-account-id": account} if account else {})
+        return Login("Codex's ChatGPT login", headers, CHATGPT_URL)
+    if key:
+        return Login("Codex's API key", _bearer(key))
+    raise ThreadtapError(f"{path} holds no login; run `codex login`, or use --api-key-env if Codex uses the keyring")
+
+
+def _bearer(key: str) -> dict[str, str]:
+    if not (key.isascii() and key.isprintable()):  # the HTTP library's own error would quote it
+        raise ThreadtapError("the key holds characters that cannot be sent in a header")
+    return {"authorization": f"Bearer {key}"}
