@@ -54,7 +54,7 @@ class Drawing:
         status = "status unknown" if agent.status == "unknown" else agent.status
         yield [(first, "dim"), ("● ", style), (agent.label, "bold"), f"  {facts}", (status, style)]
         entries: list[Event | Agent] = [*agent.events, *agent.children]
-        entries.sort(key=lambda entry: entry.at if isinstance(entry, Event) else entry.started_at)
+        entries.sort(key=_moment)
         yield [(rest + ("│ " if entries else "  ") + _usage(agent), "dim")]
         for index, entry in enumerate(entries):
             branch, below = ("└─", "  ") if index == len(entries) - 1 else ("├─", "│ ")
@@ -85,6 +85,12 @@ class Drawing:
         if hidden := event.characters - len(shown):
             lines.append((f"… {counted(hidden, 'more character')}: see threadtap tree --full", "dim"))
         return lines
+
+
+def _moment(entry: Event | Agent) -> tuple[float, int]:
+    if isinstance(entry, Event):
+        return entry.moment
+    return min((event.moment for agent in entry.walk() for event in agent.events), default=(entry.started_at, 0))
 
 
 def _usage(agent: Agent) -> str:

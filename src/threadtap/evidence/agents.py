@@ -12,6 +12,7 @@ Kind = Literal["prompt", "task", "message", "interrupt", "close", "resume", "ans
 Status = Literal["completed", "errored", "interrupted", "closed", "unfinished", "unknown"]
 ROOT = "/root"
 USER = "user"
+UNNAMED = "unnamed agent"
 SHORT_THREAD = 8
 
 
@@ -26,6 +27,11 @@ class Event:
     characters: int = 0  # more than the text has, if it was clipped
     token: Token | None = None
     received_in: str | None = None  # the recipient's exchange
+    order: int = 0  # breaks ties: a saved request has one time for its whole history, or none
+
+    @property
+    def moment(self) -> tuple[float, int]:
+        return self.at, self.order
 
     def as_json(self) -> JsonObject:
         plain = ("kind", "at", "exchange", "received_in", "sender", "recipient")
@@ -59,7 +65,9 @@ class Agent:
     @property
     def label(self) -> str:
         """Thread ids start with the time, so their ends tell them apart."""
-        return self.path if self.path.startswith("/") else f"{self.nickname or 'agent'} {self.path[-SHORT_THREAD:]}"
+        if self.path.startswith(("/", UNNAMED)):
+            return self.path
+        return f"{self.nickname or 'agent'} {self.path[-SHORT_THREAD:]}"
 
     def walk(self) -> Iterator["Agent"]:
         """Itself, then its descendants, depth first."""

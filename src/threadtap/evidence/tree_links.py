@@ -4,11 +4,13 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 
-from threadtap.evidence.agents import ROOT, USER, Agent, Event, Status
+from threadtap.errors import ThreadtapError
+from threadtap.evidence.agents import ROOT, UNNAMED, USER, Agent, Event, Status
 from threadtap.evidence.tree_thread import Note, ThreadLog
 from threadtap.wire.token_search import masked_text
 
-DEEPEST = 64  # Codex nests a few levels; a file can claim any number, or a ring
+DEEPEST = 64  # Codex nests a few levels; a file can claim any number
+TOO_DEEP = f"the agents are nested more than {DEEPEST} deep"
 ENDINGS: dict[str, Status] = {"answer": "completed", "error": "errored", "interrupt": "interrupted", "close": "closed"}
 
 
@@ -23,6 +25,7 @@ class Team:
         self._arrived: defaultdict[tuple[int, int, int], deque[Note]] = defaultdict(deque)
         self._place_members()
         self._link()
+        self._add_own_events()
         last_started = {id(agent): log.last_started_at for log, agent in self._members}
         nicknames = {name: nickname for log in logs for name, nickname in log.nicknames.items()}
         for agent in self._agents:
@@ -45,17 +48,18 @@ class Team:
     def _at_path(self, path: str, witness: Agent) -> Agent:
         """The agent of that name, added if the capture only speaks of it."""
         if path not in self._named:
-            agent = Agent(witness.session, "" if path.startswith("/") else path, path=path)
+            if path.count("/") > DEEPEST:
+                raise ThreadtapError(TOO_DEEP)
+            agent = Agent(witness.session, "" if path.startswith(("/", UNNAMED)) else path, path=path)
             self._named[path] = agent
             self._agents.append(agent)
             above = path.rpartition("/")[0]
             if path != ROOT:
-                self._adopt(self._at_path(above, witness) if 0 < above.count("/") < DEEPEST else witness, agent)
+                self._adopt(self._at_path(above, witness) if above else witness, agent)
         return self._named[path]
 
     def _adopt(self, parent: Agent, child: Agent) -> None:
-        lineage = self._lineage(parent)
-        if len(lineage) < DEEPEST and id(child) not in lineage:
+        if id(child) not in self._lineage(parent):
             self._parents[id(child)], child.parent = parent, child.parent or parent.thread
             parent.children.append(child)
 
@@ -63,6 +67,8 @@ class Team:
         lineage = [id(agent)]
         while lineage[-1] in self._parents:
             lineage.append(id(self._parents[lineage[-1]]))
+            if len(lineage) > DEEPEST:
+                raise ThreadtapError(TOO_DEEP)
         return lineage
 
     def _peer(self, agent: Agent, note: Note) -> Agent:
@@ -71,7 +77,8 @@ class Team:
             for child in agent.children:
                 if self._arrived.get((id(agent), id(child), note.digest)):
                     return child
-            note = replace(note, peer=note.peer or f"of {note.exchange}")
+            if not note.peer:
+                return self._at_path(f"{UNNAMED} {len(self._agents)}", agent)
         if not note.peer:
             return self._parents.get(id(agent), agent)
         is_whole = note.peer in self._named or note.peer.startswith("/") or agent.version == "v1"
@@ -81,38 +88,50 @@ class Team:
         arrivals = [(self._peer(agent, note), agent, note) for log, agent in self._members for note in log.received]
         for sender, recipient, note in arrivals:
             self._arrived[id(sender), id(recipient), note.digest].append(note)
-        paired = set()
+        paired, unheard = set(), []
         for log, agent in self._members:
             for note in log.sent:
                 if note.refusal:
                     refusal = f"a {note.kind} for {note.peer or 'a new agent'} was refused: {note.refusal}"
-                    agent.events.append(_event(replace(note, kind="error", text=refusal, token=None), agent, agent))
+                    agent.events.append(
+                        _event(replace(note, kind="error", text=refusal, token=None), agent.path, agent.path)
+                    )
                     continue
                 recipient = self._peer(agent, note)
                 waiting = self._arrived.get((id(agent), id(recipient), note.digest))
                 arrival = waiting.popleft() if waiting and note.kind not in ("close", "resume") else None
                 paired.add(id(arrival))
+                if note.kind == "answer" and not arrival:
+                    unheard.append((note, agent, recipient))
+                    continue
                 recipient.role = recipient.role or note.role or ("default" if note.spawns else "")
                 self._hang(note, agent, recipient, arrival)
         for sender, recipient, note in arrivals:
             if id(note) not in paired:
                 self._hang(note, sender, recipient, note)
+        for note, agent, parent in unheard:
+            # A server may finish the reply to a turn that Codex has abandoned.
+            stops = (event.at for event in agent.events if event.kind in ("interrupt", "close"))
+            if not any(note.asked_at < at <= note.at for at in stops):
+                self._hang(note, agent, parent, None)
+
+    def _add_own_events(self) -> None:
         for log, agent in self._members:
             reported = any(event.kind == "error" and event.at >= log.last_started_at for event in agent.events)
             for note in [*log.own, *([log.last_word] if log.last_word and not reported else [])]:
-                event = _event(note, agent, self._parents.get(id(agent), agent) if note is log.last_word else agent)
-                ends = {"prompt": {"sender": USER}, "answer": {"recipient": USER}}.get(note.kind, {})
-                agent.events.append(replace(event, **ends))  # type: ignore[arg-type]
+                above = self._parents[id(agent)].path if id(agent) in self._parents else USER
+                sender = above if note.kind == "prompt" else agent.path
+                agent.events.append(_event(note, sender, above if note is log.last_word else agent.path))
 
     def _hang(self, note: Note, sender: Agent, recipient: Agent, arrival: Note | None) -> None:
-        event = replace(_event(note, sender, recipient), received_in=arrival.exchange if arrival else None)
+        event = replace(_event(note, sender.path, recipient.path), received_in=arrival.exchange if arrival else None)
         if arrival and arrival.at < note.at:  # the call was only met later, in a history
-            event = replace(event, at=arrival.at)
+            event = replace(event, at=arrival.at, order=arrival.order)
         (sender if id(recipient) in self._lineage(sender) else recipient).events.append(event)
 
     def _settle(self, agent: Agent, last_started_at: float) -> None:
         """Others know what became of an agent after its last request."""
-        agent.events.sort(key=lambda event: event.at)
+        agent.events.sort(key=lambda event: event.moment)
         for event in agent.events:
             is_its_own = (event.sender if event.kind in ("answer", "error") else event.recipient) == agent.path
             if event.at < last_started_at or not is_its_own or event.sender == event.recipient:
@@ -120,14 +139,13 @@ class Team:
             if event.kind in ENDINGS and (event.kind != "interrupt" or agent.status in ("unfinished", "unknown")):
                 agent.status = ENDINGS[event.kind]
         times = [*(event.at for event in agent.events), *filter(None, (agent.started_at, agent.ended_at))]
-        times = times or [child.started_at for child in agent.children]
         agent.started_at, agent.ended_at = min(times, default=0), max(times, default=0)
         if agent.version == "unknown":
             relatives = [self._parents.get(id(agent), agent), *agent.children]
             agent.version = next((each.version for each in relatives if each.version in ("v1", "v2")), "unknown")
 
 
-def _event(note: Note, sender: Agent, recipient: Agent) -> Event:
+def _event(note: Note, sender: str, recipient: str) -> Event:
     text = masked_text(note.text)
     characters = len(text) + max(0, note.characters - len(note.text)) * (not note.refusal)
-    return Event(note.kind, note.at, note.exchange, sender.path, recipient.path, text, characters, note.token)
+    return Event(note.kind, note.at, note.exchange, sender, recipient, text, characters, note.token, order=note.order)

@@ -1,7 +1,8 @@
 """One thread's own account: what it sent, what it received, and how it ended."""
 
+import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from threadtap.evidence.agents import ROOT, USER, Agent, Kind, Status
 from threadtap.evidence.tree_history import HistoryCursor
@@ -19,8 +20,13 @@ from threadtap.wire.placeholders import opens_with, read_redacted_text, token_st
 from threadtap.wire.token import Token
 
 CALL_KINDS: dict[str, Kind] = {
-    "spawn_agent": "task", "followup_task": "task", "send_message": "message", "send_input": "message",
-    "interrupt_agent": "interrupt", "close_agent": "close", "resume_agent": "resume",
+    "spawn_agent": "task",
+    "followup_task": "task",
+    "send_message": "message",
+    "send_input": "message",
+    "interrupt_agent": "interrupt",
+    "close_agent": "close",
+    "resume_agent": "resume",
 }
 STATED: dict[str, Status] = {"completed": "completed", "interrupted": "interrupted", "errored": "errored"}
 NICKNAME = re.compile(r'"agent_id": ?"([^"]{1,80})", ?"nickname": ?"([^"]{1,80})"')
@@ -41,6 +47,8 @@ class Note:
     spawns: bool = False
     role: str = ""
     refusal: str = ""
+    asked_at: float = 0  # for an answer, when its request began
+    order: int = field(default_factory=itertools.count().__next__)
 
 
 class ThreadLog:
@@ -72,6 +80,8 @@ class ThreadLog:
             agent.input_tokens += read
             agent.cached_tokens += cached
             agent.output_tokens += written
+        if self.sent and self.sent[-1].kind == "answer" and self.sent[-1].asked_at < exchange.started_at:
+            self.sent[-1].at = min(self.sent[-1].at, exchange.started_at)  # a stream can close after its last event
         items, compacting = input_items(body), turn.request_kind == "compaction"
         if compacting and items and items[-1].get("role") == "user":
             items = items[:-1]  # the order to summarise
@@ -185,9 +195,10 @@ class ThreadLog:
         if (answer := final_answer(reply)) is not None:
             status, last_word = "completed", self._note("answer", at, exchange, text=answer)
             if self.is_child:
+                last_word.asked_at = exchange.started_at
                 self.sent.append(last_word)
                 last_word = None
-        elif why := failure(reply):
+        elif why := failure(reply) or as_text(exchange.stated.get("error")):
             status, last_word = "errored", self._note("error", at, exchange, text=why)
         elif exchange.cut_short:
             status = "interrupted"
