@@ -2,6 +2,7 @@
 
 import functools
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +32,8 @@ class Traffic:
     surface: str
     layout: str
     websocket: bool
+    model: str
+    settings: tuple[str, ...]
     exchanges: list[Exchange]  # with the made-up key still in their headers
     raw: dict[str, bytes]
     sessions: Path
@@ -54,7 +57,10 @@ def _bundled():
     return Path(bundled_codex_path())
 
 
-_version = functools.cache(codex_version)
+@functools.cache
+def _version(binary):
+    with tempfile.TemporaryDirectory() as folder:
+        return codex_version(binary, OfflineCodex(binary, Path(folder)).environment)
 
 
 @pytest.fixture(scope="session")
@@ -86,7 +92,7 @@ def real_traffic(codex_binary, tmp_path_factory):
             codex.point_at(server.base_url, websocket)
             run = codex.run(codex.command(model=model, settings=settings))
         assert (run.failure, server.faults) == ("", [])
-        return Traffic(*kind.split("-"), websocket, server.exchanges, server.raw, codex.sessions, run)
+        return Traffic(*kind.split("-"), websocket, model, settings, server.exchanges, server.raw, codex.sessions, run)
 
     return lambda kind="v2-lite", websocket=False: record(kind, websocket)
 

@@ -57,6 +57,11 @@ class Arguments:
         return [*self.words[:at], *as_flags(settings), *self.words[at:]]
 
 
+def split_command(words: Sequence[str]) -> tuple[str | None, list[str]]:
+    """The program and its arguments. A command that starts with a flag leaves the program out."""
+    return (words[0], list(words[1:])) if words and not words[0].startswith("-") else (None, list(words))
+
+
 def as_flags(settings: Sequence[str]) -> list[str]:
     return [word for setting in settings for word in ("-c", setting)]
 

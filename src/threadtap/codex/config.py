@@ -21,7 +21,7 @@ def effective_config(codex: Path, arguments: Arguments) -> JsonObject:
     The app server takes neither `-p` nor `--ignore-user-config`, and a `-c` may depend on either, so all three are
     applied here.
     """
-    tables = []
+    tables: list[JsonObject] = []
     for layer in config_layers(codex, Path(arguments.value("--cd")).absolute()):
         kind = as_object(layer.get("name")).get("type")
         if kind == "sessionFlags":

@@ -5,7 +5,7 @@ import contextlib
 import gzip
 import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from threading import Thread
 
@@ -34,6 +34,10 @@ class Answer:
     body: JsonObject | None = None  # an error, or the reply of an endpoint that does not stream
     delay: float = 0
     cut: bool = False  # hang up after the events
+    held: Callable[[], Awaitable[None]] | None = None  # for a delay that depends on other requests
+
+    async def due(self) -> None:
+        await (self.held() if self.held else asyncio.sleep(self.delay))
 
 
 def refusal(message: str, status: int = 400, code: str = "invalid_request") -> Answer:
@@ -91,7 +95,7 @@ class Listener:
         except ThreadtapError as error:
             answer = self._refuse(str(error))
         self._record(_request(http, body), raw, answer, "http")
-        await asyncio.sleep(answer.delay)
+        await answer.due()
         if answer.body is not None:
             return web.json_response(answer.body, status=answer.status)
         return await self._stream(http, b"".join(map(encode_event, answer.events)))
@@ -117,7 +121,7 @@ class Listener:
                 if frame.type is not WSMsgType.TEXT:
                     break
                 answer = self._answer_message(http, frame.data, chain)
-                await asyncio.sleep(answer.delay)
+                await answer.due()
                 errors = [{"type": "error", "status": answer.status, **answer.body}] if answer.body else []
                 for event in errors or answer.events:
                     await socket.send_str(to_json(event))

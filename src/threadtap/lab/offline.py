@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import orjson
-
 from threadtap.codex.arguments import as_flags
 from threadtap.codex.binary import complaint
-from threadtap.codex.catalog import bundled_catalog, with_v1_pinned
+from threadtap.codex.catalog import bundled_catalog, write_v1_catalog
 from threadtap.errors import ThreadtapError
 from threadtap.lab.delegator import PROMPT
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object, to_json
@@ -76,9 +74,7 @@ class OfflineCodex:
 
     def v1_catalog(self) -> str:
         """The setting that gives every model native V1."""
-        path = self.home / "models-v1.json"
-        path.write_bytes(orjson.dumps(with_v1_pinned(bundled_catalog(self.binary, self.environment))))
-        return f"model_catalog_json={to_json(str(path))}"
+        return write_v1_catalog(bundled_catalog(self.binary, self.environment), self.home / "models-v1.json")
 
     def command(
         self,

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 
 from threadtap.errors import ThreadtapError
 from threadtap.transforms import Transform, load_transform
+from threadtap.wire.classify_forms import LITE_HEADER, judge_layout, lite_header
 from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.deltas import CREATE, PREVIOUS
 from threadtap.wire.exchange import Request
-from threadtap.wire.items import input_items
-from threadtap.wire.jsondata import JsonObject, as_object, as_text
+from threadtap.wire.jsondata import JsonObject
 
-LITE = "x-openai-internal-codex-responses-lite"
-HEADER_IN_METADATA = "ws_request_header_"
 # These describe the first connection, not the query.
 CONNECTION_HEADER = re.compile(r"host|connection|upgrade|transfer-encoding|(content|accept|sec-websocket)(-.*)?")
 IDENTITY_HEADER = re.compile(
@@ -43,8 +41,10 @@ def saved_query(request: Request, verbatim: bool) -> Query:
     headers = {name.lower(): value for name, value in request.headers if value != WITHHELD}
     if body.get("type") == CREATE:
         headers, body = _over_http(headers, body)
-    if not request.headers and any(item.get("type") == "additional_tools" for item in input_items(body)):
-        headers[LITE] = "true"  # a bare body has lost the header that goes with its layout
+    # A WebSocket states this header inside the body, and a bare body has lost it.
+    is_lite = lite_header(request, "http")
+    if is_lite or (is_lite is None and judge_layout(request, "http")[0] == "lite"):
+        headers[LITE_HEADER] = "true"
     sendable = {
         name: value.strip()
         for name, value in headers.items()
@@ -59,6 +59,4 @@ def _over_http(headers: dict[str, str], message: JsonObject) -> tuple[dict[str, 
     if message.get(PREVIOUS):
         raise ThreadtapError("that WebSocket message holds only the end of a conversation, so it cannot be replayed")
     headers = {name: value for name, value in headers.items() if "responses_websockets" not in value}
-    if lite := as_text(as_object(message.get("client_metadata")).get(HEADER_IN_METADATA + LITE.replace("-", "_"))):
-        headers[LITE] = lite
     return headers, {name: value for name, value in message.items() if name != "type"} | {"stream": True}

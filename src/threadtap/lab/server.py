@@ -36,6 +36,14 @@ class ScriptedServer:
     faults: list[str]  # why it refused requests, scripted failures aside
 
 
+def answer_without_model(request: Request) -> Answer | None:
+    """For another path, or a prewarm."""
+    path = urlsplit(request.url).path
+    if request.body is None or not path.endswith(("/responses", "/responses/compact")):
+        return refusal(f"this offline server has nothing at {path}", 404, "not_found")
+    return Answer(events=stream_of(new_id("resp_"), [])) if request.body.get("generate") is False else None
+
+
 class Responder:
     def __init__(self, model: Model, rules: tuple[Rule, ...], separator: str, final_output: bool) -> None:
         self._model, self._rules, self._final_output = model, rules, final_output
@@ -44,15 +52,13 @@ class Responder:
         self._cached_tokens: dict[str, int] = {}
 
     def __call__(self, request: Request) -> Answer:
-        path, body = urlsplit(request.url).path, request.body
-        if body is None or not path.endswith(("/responses", "/responses/compact")):
-            return refusal(f"the scripted server has nothing at {path}", 404, "not_found")
-        if body.get("generate") is False:
-            return Answer(events=stream_of(new_id("resp_"), []))
+        if routine := answer_without_model(request):
+            return routine
+        body = request.body or {}
         if breaches := [breach for rule in self._rules for breach in rule(body)]:
             raise ThreadtapError("; ".join(breaches))
         view = View(body, read_turn(body), self._issuer.issued)
-        if path.endswith("/compact"):
+        if urlsplit(request.url).path.endswith("/compact"):
             prompts = [item for item in view.history if item.get("role") == "user"]
             return Answer(body={"output": [*prompts, self._issuer.issue({"type": "compaction"}, view)]})
         # Reported: a repeated request gets its old response back, unless it has no cache key.

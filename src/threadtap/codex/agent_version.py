@@ -1,0 +1,46 @@
+"""Which multi-agent version a new thread gets, by Codex's order of precedence."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from threadtap.codex.catalog import SETTING, VERSION, bundled_catalog, default_model, find_model
+from threadtap.codex.config import codex_home, lookup
+from threadtap.codex.launch import UsersCodex
+from threadtap.wire.jsondata import JsonObject, as_text, embedded_object, parse_object
+
+
+@dataclass(frozen=True)
+class AgentVersion:
+    model: str
+    version: Literal["v1", "v2", "disabled"]
+    reason: str
+
+
+def agent_version(codex: UsersCodex) -> AgentVersion:
+    config, (catalog, source) = codex.config, _catalog(codex)
+    model = codex.arguments.value("--model") or as_text(config.get("model")) or default_model(catalog)
+    v2 = lookup(config, "features", "multi_agent_v2")
+    v2 = v2.get("enabled") if isinstance(v2, dict) else v2
+    v1 = lookup(config, "features", "multi_agent")
+    if v2:
+        return AgentVersion(model, "v2", "features.multi_agent_v2=true forces it")
+    if lookup(config, "agents", "enabled") is False:
+        return AgentVersion(model, "disabled", "agents.enabled=false switches every version off")
+    if (pinned := find_model(catalog, model).get(VERSION)) in ("v1", "v2", "disabled"):
+        idle = [("multi_agent", v1), *([("multi_agent_v2", v2)] if pinned == "v2" else [])]
+        notes = [f"features.{name}=false does not switch it off" for name, value in idle if value is False]
+        return AgentVersion(model, pinned, "; ".join([f"{source} says so for this model", *notes]))
+    version: Literal["v1", "disabled"] = "disabled" if v1 is False else "v1"
+    state = "false" if v1 is False else "on"
+    return AgentVersion(model, version, f"{source} gives this model no version, and features.multi_agent is {state}")
+
+
+def _catalog(codex: UsersCodex) -> tuple[JsonObject, str]:
+    if named := as_text(codex.config.get(SETTING)):
+        path = codex_home() / Path(named).expanduser()
+        return parse_object(path.read_bytes(), str(path)), f"the catalog {path}"
+    cache = codex_home() / "models_cache.json"
+    if codex.route.login == "chatgpt" and cache.exists() and (fetched := embedded_object(cache.read_bytes())):
+        return fetched, "the catalog that Codex last fetched"
+    return bundled_catalog(codex.binary), "the bundled catalog"
