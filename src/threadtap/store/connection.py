@@ -6,9 +6,13 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+import orjson
 
 from threadtap.errors import ThreadtapError
 from threadtap.store.schema import APPLICATION_ID, FORMAT_VERSION, TABLES
+from threadtap.wire.compression import zstd
 
 FILE_NAME = "captures.sqlite"
 LOCK_WAIT_MS = 5_000
@@ -41,6 +45,8 @@ def explained(path: Path) -> Iterator[None]:
     except (sqlite3.Error, OSError) as error:
         advice = ADVICE.get(error_code(error))
         raise ThreadtapError(f"cannot use the store {path}: {error}" + (f"; {advice}" if advice else "")) from error
+    except (zstd.ZstdError, orjson.JSONDecodeError) as error:
+        raise ThreadtapError(f"cannot use the store {path}: it is damaged: {error}") from None
 
 
 @contextmanager
@@ -48,6 +54,13 @@ def transaction(db: sqlite3.Connection, *, write: bool = False) -> Iterator[None
     db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
     with db:
         yield
+
+
+def row_of(db: sqlite3.Connection, query: str, key: int) -> Any:
+    """The row that another one points to."""
+    if (row := db.execute(query, (key,)).fetchone()) is None:
+        raise sqlite3.DatabaseError(f"it is damaged: row {key} is missing")
+    return row
 
 
 def connect_in_memory() -> sqlite3.Connection:

@@ -16,7 +16,6 @@ from threadtap.store.filing import file_exchange
 from threadtap.store.pruning import fold_log, remove_sessions, used_bytes
 from threadtap.store.records import Records
 from threadtap.store.search import Hit, find_hits
-from threadtap.wire.compression import zstd
 from threadtap.wire.exchange import Exchange
 
 BRIEF_WAIT_MS = 20
@@ -164,11 +163,8 @@ class Store:
             if self._awaits_file and (db := connection.connect_reader(self.path)):
                 self._db.close()
                 self._db, self._records, self._awaits_file = db, Records(db), False
-            try:
-                with connection.transaction(self._db):
-                    yield
-            except (zstd.ZstdError, orjson.JSONDecodeError) as error:
-                raise ThreadtapError(f"the store {self.path} is damaged: {error}") from None
+            with connection.transaction(self._db):
+                yield
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

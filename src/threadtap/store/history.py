@@ -9,6 +9,7 @@ from typing import Any
 
 import orjson
 
+from threadtap.store.connection import row_of
 from threadtap.store.parts import DIGEST_BYTES, PartReader, PartWriter
 
 MOST_ITEMS_IN_A_LINK = 32  # what a history that changes near its end has to repeat
@@ -60,7 +61,7 @@ class HistoryReader:
     def items(self, link: int) -> list[Any]:
         runs, at = [], link
         while at and at not in self._recent:
-            at, keys = self._db.execute("SELECT parent, items FROM links WHERE key = ?", (at,)).fetchone()
+            at, keys = row_of(self._db, "SELECT parent, items FROM links WHERE key = ?", at)
             runs.append(orjson.loads(keys))
         items = self._recent.get(at, []) + [self._parts.value(key) for run in reversed(runs) for key in run]
         self._recent[link] = items

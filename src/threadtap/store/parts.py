@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from threadtap.store.connection import row_of
 from threadtap.store.schema import PRIMER
 from threadtap.store.words import index_text, is_sealed, searchable_text
 from threadtap.wire.compression import zstd
@@ -106,5 +107,5 @@ class PartReader:
         return root[0]
 
     def _encoded(self, key: int) -> bytes:
-        (data,) = self._db.execute("SELECT data FROM parts WHERE key = ?", (key,)).fetchone()
+        (data,) = row_of(self._db, "SELECT data FROM parts WHERE key = ?", key)
         return zstd.ZstdDecompressor(DICTIONARY).decompress(data)

@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from threadtap.store.codec import SIDES, exchange_from_json, exchange_to_json
+from threadtap.store.connection import row_of
 from threadtap.store.history import HistoryReader, add_history
 from threadtap.store.parts import DICTIONARY, Holes, PartReader, PartWriter
 from threadtap.store.streams import join_deltas, split_deltas
@@ -61,7 +62,7 @@ class Records:
 
     def _read(self, key: int, *, whole: bool) -> tuple[bytes, bytes]:
         query = "SELECT base, head_bytes, data FROM records WHERE exchange = ?"
-        base, size, data = self._db.execute(query, (key,)).fetchone()
+        base, size, data = row_of(self._db, query, key)
         record = zstd.ZstdDecompressor(self._dictionary(base)).decompress(data, -1 if whole else size)
         self._remember(key, head := record[:size])
         return head, record[size:]

@@ -8,6 +8,7 @@ from threadtap.wire.items import looks_opaque
 from threadtap.wire.jsondata import embedded_object
 
 UNSEARCHED_KEYS = frozenset(("id", "type", "role", "status", "internal_chat_message_metadata_passthrough"))
+PIECE_LENGTH = 4096
 TOKEN_SIGN = "[token]"
 SHORTEST_TOKEN = 65  # a SHA-256 in hex stays searchable; a Fernet token has 100 characters or more
 TOKEN = re.compile(
@@ -17,18 +18,31 @@ TOKEN_HINTS = (";base64,", "pv_", "gAAAAA")
 TOKEN_BYTES_AS_X = bytes(
     ord("x" if chr(byte) in string.ascii_letters + string.digits + "_+=-" else " ") for byte in range(256)
 )
-# Scripts written without spaces (Thai, Lao, Burmese, Khmer, CJK) and symbols are indexed a character at a time.
+# Scripts written without spaces (Thai, Lao, Burmese, Khmer, CJK) and symbols are indexed as overlapping pairs.
 UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7ff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]+"
     "|[^\\w\x00-\x7f]+"
 )
+NOT_ASCII = re.compile("[^\x00-\x7f][^\x00-\x7f]*")  # spelled so, the engine skips ASCII quickly
 TERM = re.compile("[0-9a-z\x80-\U0010ffff]+")  # as SQLite's `ascii` tokenizer reads folded text
 
 
 def searchable_text(value: object) -> str:
     """The strings in a value, a line apart, with every token masked."""
-    text = "\n".join(_strings(value))
-    # The pattern takes ten times as long as these scans, and holds the interpreter lock meanwhile.
+    return "\n".join(_masked(piece) for text in _strings(value) for piece in _pieces(text))
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Cut at line ends, which no token spans. One call on megabytes would keep the proxy from the interpreter."""
+    start = 0
+    while (end := text.find("\n", start + PIECE_LENGTH)) >= 0:
+        yield text[start:end]
+        start = end + 1
+    yield text[start:]
+
+
+def _masked(text: str) -> str:
+    # The pattern takes ten times as long as these scans.
     has_long_run = b"x" * SHORTEST_TOKEN in text.encode().translate(TOKEN_BYTES_AS_X)
     return TOKEN.sub(TOKEN_SIGN, text) if has_long_run or any(hint in text for hint in TOKEN_HINTS) else text
 
@@ -39,7 +53,12 @@ def is_sealed(key: object, value: object) -> bool:
 
 def index_text(text: str) -> str:
     folded = text.casefold()
-    return folded if folded.isascii() else UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", folded)
+    return folded if folded.isascii() else NOT_ASCII.sub(lambda run: UNSPACED.sub(_pairs, run[0]), folded)
+
+
+def _pairs(run: re.Match[str]) -> str:
+    """Each character starts a term, so a query of one character is a prefix like any other."""
+    return f" {' '.join(map(str.__add__, run[0], run[0][1:] + ' '))} "
 
 
 def index_query(query: str) -> str:

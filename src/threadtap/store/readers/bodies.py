@@ -36,7 +36,8 @@ class Saved:
 
 
 def is_request_body(body: JsonObject) -> bool:
-    return isinstance(body.get("input"), list | str) or ("model" in body and "messages" not in body)
+    """Strict, because a folder can also hold settings files, with keys in them."""
+    return isinstance(body.get("input"), list | str) or {"model", "instructions"} <= body.keys()
 
 
 def is_model_call(method: str, url: str) -> bool:
