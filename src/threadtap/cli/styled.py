@@ -11,6 +11,7 @@ Piece = str | tuple[str, str]  # a text, or a text and its style
 Line = Sequence[Piece]
 STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
 NARROWEST = 20
+LONGEST_SHORTENED_LINE = 160
 
 
 def print_lines(lines: Iterable[Line], *, stderr: bool = False) -> None:
@@ -45,6 +46,15 @@ def wrapped(text: str, width: int | None) -> list[str]:
 
     console = Console()
     return [part.plain for line in lines for part in Text(line).wrap(console, max(width, NARROWEST))]
+
+
+def shortened(text: str, most_lines: int | None) -> list[str]:
+    """The first lines of a text, none of them long; all of it for None."""
+    lines = text.strip("\r\n").replace("\r\n", "\n").split("\n") if text else []
+    if most_lines is None:
+        return lines
+    kept = [line[:LONGEST_SHORTENED_LINE] + "…" * (len(line) > LONGEST_SHORTENED_LINE) for line in lines[:most_lines]]
+    return kept + [f"… {counted(len(lines) - most_lines, 'more line')} (--full)"] * (len(lines) > most_lines)
 
 
 def table(heads: Sequence[str], rows: Sequence[Line]) -> Iterator[Line]:

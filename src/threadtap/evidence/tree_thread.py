@@ -122,6 +122,8 @@ class ThreadLog:
                 self._read_notification(clue.notification, exchange)
             elif clue.said:
                 self._read_said(clue.said, exchange)
+            elif clue.compacted and exchange.transport == "rollout":  # which has no request for it
+                self.own.append(self._note("compaction", at, exchange))
             elif clue.aborted and self.is_child:
                 self.received.append(self._note("interrupt", at, exchange))
             elif as_text(item.get("call_id")) in self._calls:
