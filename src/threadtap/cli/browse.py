@@ -23,14 +23,10 @@ def register(app: typer.Typer) -> None:
 
 
 def ls(
-    sources: Annotated[
-        list[str] | None, typer.Argument(metavar="[SOURCE]...", help=SOURCE_HELP, show_default=False)
-    ] = None,
+    sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help=SOURCE_HELP, show_default=False)] = None,
     limit: Annotated[
         int | None,
-        typer.Option(
-            min=1, max=MOST_ROWS, metavar="N", help=f"Only the latest N. A table of sessions stops at {SESSIONS_SHOWN}."
-        ),
+        typer.Option(min=1, metavar="N", help=f"Only the latest N. A table of sessions stops at {SESSIONS_SHOWN}."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -40,7 +36,7 @@ def ls(
     from threadtap.cli.listing_view import exchange_lines, session_lines
     from threadtap.store.database import Store
 
-    most = limit or (MOST_ROWS if as_json else SESSIONS_SHOWN)
+    most = min(limit or (MOST_ROWS if as_json else SESSIONS_SHOWN), MOST_ROWS)
     if not sources:
         with Store.open() as store:
             sessions = store.sessions(most + 1)
@@ -87,7 +83,9 @@ def show(
 
 
 def search(
-    text: Annotated[str, typer.Argument(help="Words that must all occur, in any letter case.", show_default=False)],
+    text: Annotated[
+        str, typer.Argument(metavar="TEXT", help="Words that must all occur, in any letter case.", show_default=False)
+    ],
     sources: Sources = None,
     everywhere: Annotated[bool, typer.Option("--all", help="Search every stored session.")] = False,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="Stop after the latest N matches.")] = 50,

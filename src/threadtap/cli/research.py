@@ -57,7 +57,7 @@ def token(
     sources: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[TOKEN|SOURCE]...",
+            metavar="TOKEN|SOURCE",
             help=f"A token, or a file of tokens. {SOURCE_HELP} Default: the latest session.",
             show_default=False,
         ),
@@ -84,8 +84,10 @@ def token(
 
 
 def diff(
-    first: Annotated[str | None, typer.Argument(help=f"{SOURCE_HELP} Default: the latest session.")] = None,
-    second: Annotated[str | None, typer.Argument(help="The exchange to compare it with.")] = None,
+    first: Annotated[
+        str | None, typer.Argument(metavar="FIRST", help=f"{SOURCE_HELP} Default: the latest session.")
+    ] = None,
+    second: Annotated[str | None, typer.Argument(metavar="SECOND", help="The exchange to compare it with.")] = None,
     side: Annotated[
         SideName, typer.Option(help="The side of the proxy, when two exchanges are compared.")
     ] = SideName.client,

@@ -23,14 +23,14 @@ class Team:
         self._named: dict[str, Agent] = {agent.thread: agent for agent in self._agents if agent.thread}
         self._parents: dict[int, Agent] = {}
         self._arrived: defaultdict[tuple[int, int, int], deque[Note]] = defaultdict(deque)
+        self._last_started = {id(agent): log.last_started_at for log, agent in self._members}
         self._place_members()
         self._link()
         self._add_own_events()
-        last_started = {id(agent): log.last_started_at for log, agent in self._members}
         nicknames = {name: nickname for log in logs for name, nickname in log.nicknames.items()}
         for agent in self._agents:
             agent.nickname = agent.nickname or nicknames.get(agent.path, "")
-            self._settle(agent, last_started.get(id(agent), 0))
+            self._settle(agent, self._last_started.get(id(agent), 0))
 
     @property
     def roots(self) -> list[Agent]:
@@ -114,6 +114,8 @@ class Team:
             stops = (event.at for event in agent.events if event.kind in ("interrupt", "close"))
             if not any(note.asked_at < at <= note.at for at in stops):
                 self._hang(note, agent, parent, None)
+            elif note.asked_at >= self._last_started[id(agent)]:
+                agent.status = "interrupted"
 
     def _add_own_events(self) -> None:
         for log, agent in self._members:
