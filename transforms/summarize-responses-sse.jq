@@ -14,10 +14,11 @@ def events:
 def sealed: "[token of \(length) characters]";
 
 # Fernet tokens, those of other backends, and any other long unbroken run.
+def masked_text:
+  gsub("(?<token>gAAAAA[A-Za-z0-9_=-]{8,}|\\bpv_[A-Za-z0-9_+/=.:~-]{8,}|[A-Za-z0-9_+=-]{65,})"; .token | sealed);
+
 def masked:
-  walk(if type == "string"
-       then gsub("(?<token>gAAAAA[A-Za-z0-9_=-]{8,}|\\bpv_[A-Za-z0-9_+/=.:~-]{8,}|[A-Za-z0-9_+=-]{65,})"; .token | sealed)
-       else . end);
+  walk(if type == "string" then masked_text elif type == "object" then with_entries(.key |= masked_text) else . end);
 
 # An encrypted argument is a token as a whole, whatever its format.
 def call_arguments:

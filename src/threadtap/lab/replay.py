@@ -9,7 +9,7 @@ import orjson
 
 from threadtap.errors import ThreadtapError
 from threadtap.lab.replay_query import Query
-from threadtap.lab.replay_target import Target
+from threadtap.lab.replay_target import LOOPBACK, Target
 from threadtap.wire.compression import CODECS, Decompressor
 from threadtap.wire.credentials import without_credentials
 from threadtap.wire.events import is_finished
@@ -19,7 +19,7 @@ from threadtap.wire.sse import EventBuffer, block_event, split_blocks
 
 INTERRUPTED = "the user interrupted the replay"
 TIMEOUT = httpx.Timeout(3600, connect=20)  # a model can think in silence for a long time
-NEVER_PROXIED = {f"all://{host}": None for host in ("127.0.0.1", "localhost", "[::1]")}
+NEVER_PROXIED = {f"all://{host}": None for host in LOOPBACK}
 
 
 def planned(query: Query, target: Target) -> Exchange:

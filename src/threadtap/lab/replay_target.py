@@ -7,12 +7,13 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from threadtap.codex.config import codex_home
 from threadtap.codex.route import API_URL, CHATGPT_URL
 from threadtap.errors import ThreadtapError
-from threadtap.wire.credentials import WITHHELD, public_url
+from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.jsondata import as_object, as_text, parse_object
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 ENDPOINT, COMPACT = "/responses", "/responses/compact"
+LOOPBACK = ("127.0.0.1", "localhost")
 AS_HTTP = {"ws": "http", "wss": "https"}
 OPENAI_HOSTS = (urlsplit(API_URL).hostname, urlsplit(CHATGPT_URL).hostname)
 
@@ -22,6 +23,7 @@ class Login:
     source: str  # for messages
     headers: dict[str, str] = field(repr=False)  # empty: there is no key
     home: str = API_URL  # the server that issued it
+    is_named: bool = False  # the user picked its variable for this replay
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +42,7 @@ def find_login(variable: str | None, from_codex: bool) -> Login:
     if variable and not key:
         # Not quoted, since it may be the key itself.
         raise ThreadtapError("the variable that --api-key-env names is not set; give its name, not its value")
-    return Login(f"${name}", _bearer(key) if key else {})
+    return Login(f"${name}", _bearer(key) if key else {}, is_named=bool(variable))
 
 
 def find_target(exchange: Exchange, upstream: str | None, login: Login) -> Target:
@@ -57,8 +59,11 @@ def find_target(exchange: Exchange, upstream: str | None, login: Login) -> Targe
         raise ThreadtapError(
             f"only the file names {saved.hostname}, so nothing is sent there; choose a server with --upstream URL"
         )
-    if login.home == CHATGPT_URL:
-        raise ThreadtapError(f"a ChatGPT login goes to {public_url(base)} only if you name it with --upstream")
+    if login.headers and not login.is_named and saved.hostname not in LOOPBACK:
+        raise ThreadtapError(
+            f"that request went to {saved.hostname}, and {login.source} may be meant for OpenAI alone; "
+            "name the key with --api-key-env NAME, or the server with --upstream URL"
+        )
     return Target(_under(base, endpoint), login)
 
 

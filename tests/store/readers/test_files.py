@@ -56,6 +56,11 @@ def test_bare_bodies_and_streams(read_bytes):
     assert (content(found), warnings) == ([(None, SAMPLE.client.reply.events)], [])
 
 
+@pytest.mark.parametrize("line_end", [b"\r\n", b"\r", b" \n"])
+def test_a_stream_with_other_line_ends(read_bytes, line_end):
+    assert content(read_bytes(KINDS["sse"].replace(b"\n", line_end))[0]) == [(None, SAMPLE.client.reply.events)]
+
+
 def test_a_reply_that_was_not_streamed(read_bytes):
     response = {"id": "resp_1", "object": "response", "status": "completed", "output": [said("hi")]}
     (found,), _ = read_bytes(orjson.dumps(response))
@@ -90,6 +95,8 @@ def test_a_har_may_hold_binary_traffic_of_other_hosts(read_bytes):
         (b"\x89PNG\r\n", "not a capture; expected raw HTTP"),
         (KINDS["json"].decode().encode("utf-16"), "in UTF-8"),
         (b'{"OPENAI_API_KEY": "x"}', "JSON without an `input`"),
+        (b'{"model": "a", "api_key": "x"}', "JSON without an `input`"),
+        (b"<items>" + b"<request " * 100_000, "XML is cut off; it holds no request"),
         (b'{"input": [1 2]}', "not valid JSON"),
         (b"GET / HTTP/1.1\n\n", "no request to a /responses endpoint"),
         (b"POST /responses HTTP/1.1\nHost: [\n\n{}", "malformed URL"),

@@ -90,6 +90,14 @@ def test_a_cut_off_pair_gives_its_whole_items_and_events(pair):
     assert ["cut off" in warning for warning in warnings] == [True, True]
 
 
+def test_headers_that_slipped_into_a_body_lose_their_credentials(pair):
+    request = raw_request(SAMPLE, "Authorization: Bearer made-up-1").replace(b"\r\n", b"\n\n")
+    found, warnings = read(pair(request, b"HTTP/1.1 401 No\n\nSet-Cookie: made-up-2\n\nError: no"))
+    assert "made-up" not in repr(found)
+    assert found[0].client.reply.text == "Set-Cookie: withheld\n\nError: no"
+    assert "is not JSON" in warnings[0]
+
+
 def test_an_error_page_is_kept_as_text(pair):
     (found,), warnings = read(pair(raw_request(SAMPLE), b"HTTP/1.1 502 Bad Gateway\n\n<html>down</html>"))
     assert (found.client.reply.status, found.client.reply.text, warnings) == (502, "<html>down</html>", [])

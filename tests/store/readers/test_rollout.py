@@ -1,4 +1,3 @@
-
 import pytest
 
 from store.saved_files import read

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from threadtap.errors import ThreadtapError
 from threadtap.store.readers.documents import Warn, check_nesting, read_json
 from threadtap.wire.compression import decompress
+from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.events import is_finished
 from threadtap.wire.exchange import Headers, Reply, Request, Transport, header
 from threadtap.wire.jsondata import JsonObject, embedded_object
@@ -19,6 +20,8 @@ from threadtap.wire.sse import DATA_LINE, block_event, split_blocks
 RESPONSES_PATHS = ("/responses", "/responses/compact")
 OBJECT_START = re.compile(rb"\s*\{")
 ALREADY_DECODED = re.compile(rb'\s*(\{\s*"|event:|data:|: |<[!a-zA-Z]{4})')
+ODD_LINE_END = re.compile(rb"\r(?!\n)|\n[ \t]+\r?(?=\n)")  # a lone CR, or a blank line with spaces in it
+STRAY_HEADER = re.compile(r"^(authorization|cookie|\w+-[\w-]+):.*", re.I | re.M)
 STREAM_END = b"[DONE]"
 
 
@@ -67,13 +70,14 @@ def decoded(body: bytes, headers: Headers) -> bytes:
 def read_request(method: str, url: str, headers: Headers, body: bytes, warn: Warn) -> Request:
     if OBJECT_START.match(body):
         return Request(method.upper(), url, headers, read_json(body, "the request's body", warn))
-    warn("the request's body is not a JSON object" if body.strip() else "the request is cut off before its body")
-    return Request(method.upper(), url, headers, text=body.decode(errors="replace").strip())
+    # Not kept as text: after a stray blank line, the "body" is the rest of the headers, key and all.
+    warn("the request's body is not JSON and is left out" if body.strip() else "the request is cut off before its body")
+    return Request(method.upper(), url, headers)
 
 
 def read_reply(status: int | None, headers: Headers, body: bytes, warn: Warn) -> Reply:
     """Goes by the content, since ChatGPT's stream has no Content-Type."""
-    reply = Reply(status, headers)
+    reply, body = Reply(status, headers), ODD_LINE_END.sub(b"\n", body)
     if OBJECT_START.match(body) or not DATA_LINE.search(body):
         response = embedded_object(body)
         if response.get("object") == "response":  # not streamed: the final event carries the same object
@@ -81,7 +85,7 @@ def read_reply(status: int | None, headers: Headers, body: bytes, warn: Warn) ->
             return replace(reply, events=[{"type": f"response.{response.get('status')}", "response": response}])
         if status == 200 and not response:
             warn("the reply is cut off, or is not a Responses stream")
-        return replace(reply, text=body.decode(errors="replace").strip())
+        return replace(reply, text=_text(body).strip())
     events, torn = [], []
     for block in split_blocks(body):
         if len(block) > MAX_EVENT_BYTES:
@@ -95,7 +99,12 @@ def read_reply(status: int | None, headers: Headers, body: bytes, warn: Warn) ->
         warn(f"the reply is cut off after {len(events)} events")
     elif torn:
         warn(f"{len(torn)} of the reply's events are not valid JSON")
-    return replace(reply, events=events, text=b"".join(torn).decode(errors="replace"))
+    return replace(reply, events=events, text=_text(b"".join(torn)))
+
+
+def _text(body: bytes) -> str:
+    """In an edited file, headers can end up in a body, where nothing else would look for their credentials."""
+    return STRAY_HEADER.sub(rf"\1: {WITHHELD}", body.decode(errors="replace"))
 
 
 def iso_seconds(text: str) -> float | None:

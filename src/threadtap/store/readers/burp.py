@@ -11,7 +11,7 @@ from threadtap.store.readers.bodies import Saved, read_base64
 from threadtap.store.readers.documents import Warn
 from threadtap.store.readers.rawhttp import read_raw_http
 
-OPEN_MESSAGE = re.compile(rb"<(request|response)\b[^>]*>\s*<!\[CDATA\[")
+OPEN_MESSAGE = re.compile(rb"<(request|response)\b[^<>]*>\s*<!\[CDATA\[")
 
 
 def read_burp_xml(data: bytes, warn: Warn) -> list[Saved]:

@@ -34,11 +34,11 @@ def _read_entry(entry: JsonObject, by_mitmproxy: bool, warn: Warn) -> list[Saved
         return []
     asked = read_request(method, url, sent, decoded(_content(request.get("postData"), by_mitmproxy), sent), warn)
     answer = decoded(_content(response.get("content"), by_mitmproxy), received)
-    status = int(_number(response, "status") or 0)
+    status = int(_number(response, "status") or 0) or None  # browsers write 0 for a request that failed
     return [
         Saved(
             asked,
-            read_reply(status, received, answer, warn) if status else None,
+            read_reply(status, received, answer, warn) if status or answer else None,
             started_at=iso_seconds(as_text(entry.get("startedDateTime"))),
             first_event_ms=_number(as_object(entry.get("timings")), "wait"),
             duration_ms=_number(entry, "time"),

@@ -79,7 +79,7 @@ def _read_json_file(data: bytes, saved_at: float, warn: Warn) -> list[Saved | Ex
         return [*read_rollout(_lines(data, warn), saved_at)]
     if first:
         return [_read_body(body) for body in _lines(data, warn)]
-    document = read_json(data, "the JSON", warn, MAX_NESTING if HAR.match(data) else WHOLE_ITEMS)
+    document = read_json(data, "it", warn, MAX_NESTING if HAR.match(data) else WHOLE_ITEMS)
     if is_envelope(document):
         # Whatever a file says of itself, replay must not trust the hosts in it.
         return [without_credentials(replace(exchange, origin="import")) for exchange in from_envelope(document)]
