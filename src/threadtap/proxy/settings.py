@@ -18,3 +18,4 @@ class ProxySettings:
     refuse_ciphertext: bool = False
     upstream_proxy: str | None = None  # None: as HTTPS_PROXY and NO_PROXY say
     upstream_ca: Path | None = None
+    ca_folder: Path | None = None  # where the forward proxy keeps its CA; None makes one for this run only

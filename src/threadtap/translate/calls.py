@@ -16,7 +16,7 @@ THREAD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECA
 NAME_WORDS, NAME_CHARACTERS = 4, 28
 SPAWN_OPTIONS = ("agent_type", "model", "reasoning_effort", "service_tier")
 TYPE_NAMES = {str: "a string", bool: "a boolean", int: "an integer", list: "an array"}
-LIMIT_ADVICE = ". Wait for an agent to finish, or raise features.multi_agent_v2.max_concurrent_threads_per_session"
+LIMIT_ADVICE = ". Wait for an agent to finish, or raise agents.max_concurrent_threads_per_session"
 
 
 class Refusal(Exception):

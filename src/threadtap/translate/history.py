@@ -114,7 +114,7 @@ class History:
         call_id = as_text(item.get("call_id"))
         is_own = call_id.startswith(OWN_CALL)
         slot = self._slots.get(call_id)
-        job, step = self._owner(call_id) if is_own else (slot and slot.job, "")
+        job, step = self._owner(call_id) if is_own else (slot.job if slot else None, "")
         if job:
             job.items.append(item)
         if is_own and not cells.is_exec(call := self._own_calls.get(call_id, {})):

@@ -27,7 +27,7 @@ class Memory:
         """Forgets the thread that has been quiet for longest."""
         if not thread_id:
             return ThreadMemory()
-        thread = self._threads[thread_id] = self._threads.pop(thread_id, None) or ThreadMemory()
+        thread = self._threads[thread_id] = self._threads.pop(thread_id, ThreadMemory())
         if len(self._threads) > MOST_THREADS:
             del self._threads[next(iter(self._threads))]
         return thread

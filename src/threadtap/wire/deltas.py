@@ -8,6 +8,7 @@ from threadtap.wire.jsondata import JsonObject, as_text
 
 CREATE = "response.create"
 PREVIOUS = "previous_response_id"
+LOST_CHAIN = "previous_response_not_found"  # the error on which Codex sends everything again
 
 
 class Chain:

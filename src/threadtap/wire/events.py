@@ -37,3 +37,10 @@ def response_events(response_id: str, items: Iterable[JsonObject], **completed: 
 
 def error_body(message: str, code: str, kind: str = "invalid_request_error") -> JsonObject:
     return {"error": {"type": kind, "code": code, "message": message}}
+
+
+def socket_status(events: Sequence[JsonObject]) -> int | None:
+    """A refusal over a WebSocket is an event that names the status."""
+    if not events:
+        return None
+    return status if type(status := events[-1].get("status")) is int else 200

@@ -5,8 +5,10 @@ from typing import Any
 import orjson
 
 from threadtap.errors import ThreadtapError
+from threadtap.wire.limits import MAX_NESTING
 
 JsonObject = dict[str, Any]
+ORJSON_NESTING = 254
 
 
 def parse_object(source: bytes | str, what: str) -> JsonObject:
@@ -44,3 +46,14 @@ def as_text(value: object) -> str:
 
 def to_json(value: object) -> str:
     return orjson.dumps(value).decode()
+
+
+def encode_within_nesting(value: object, what: str) -> bytes:
+    """orjson's own limit does the counting, many times faster than a walk in Python."""
+    padding = ORJSON_NESTING - MAX_NESTING
+    for _ in range(padding):
+        value = [value]
+    try:
+        return orjson.dumps(value)[padding:-padding]
+    except orjson.JSONEncodeError:
+        raise ThreadtapError(f"{what} is nested deeper than the limit of {MAX_NESTING} levels") from None

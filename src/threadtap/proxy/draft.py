@@ -1,0 +1,127 @@
+"""An exchange while it is in flight. The event loop only collects bytes; the recorder's thread reads them."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+from mitmproxy import http
+
+from threadtap.errors import ThreadtapError
+from threadtap.wire.compression import decompress
+from threadtap.wire.events import is_finished, socket_status
+from threadtap.wire.exchange import Exchange, Headers, Mode, Reply, Request, Side, Transport, new_exchange_id
+from threadtap.wire.jsondata import JsonObject, embedded_object
+from threadtap.wire.limits import MAX_BODY_BYTES, LimitError
+from threadtap.wire.sse import block_event, split_blocks
+
+UNFINISHED = "the stream ended before the response did"
+
+
+def headers_of(message: http.Message) -> Headers:
+    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.fields)
+
+
+def request_of(flow: http.HTTPFlow) -> Request:
+    return Request(flow.request.method, flow.request.url, headers_of(flow.request))
+
+
+@dataclass
+class Pieces:
+    """A reply as it arrived: the chunks of a stream, or a socket's messages."""
+
+    encoding: str = ""
+    pieces: list[bytes] = field(default_factory=list)
+    size: int = 0
+
+    def add(self, piece: bytes) -> None:
+        self.size += len(piece)
+        if self.size <= MAX_BODY_BYTES:
+            self.pieces.append(piece)
+
+    def read(self, transport: Transport) -> tuple[list[JsonObject], str]:
+        """The events, and the text of all that is not one."""
+        if transport == "websocket":
+            parsed = [(piece, embedded_object(piece)) for piece in self.pieces]
+        else:
+            stream = decompress(b"".join(self.pieces), self.encoding)
+            parsed = [(block, block_event(block)) for block in split_blocks(stream)]
+        rest = b"".join(piece for piece, event in parsed if not event)
+        return [event for _, event in parsed if event], rest.decode(errors="replace")
+
+
+@dataclass
+class Draft:
+    mode: Mode
+    transport: Transport
+    request: Request  # as Codex sent it
+    size: int
+    unread: tuple[bytes, str] | None = None  # the body and its encoding, where nothing had to parse it
+    forwarded: Request | None = None  # where the proxy changed it
+    local: bool = False
+    status: int | None = None
+    headers: Headers = ()
+    received: Pieces = field(default_factory=Pieces)
+    delivered: Pieces | None = None  # where the proxy changed the reply
+    ending: str = ""  # why it stopped, if not because it was done
+    started_at: float = field(default_factory=time.time)
+    _started: float = field(default_factory=time.perf_counter)
+    _first_event_ms: float | None = None
+    _duration_ms: float | None = None
+
+    def receive(self, piece: bytes) -> None:
+        if self._first_event_ms is None:
+            self._first_event_ms = self._elapsed_ms()
+        self.received.add(piece)
+
+    def end(self, reason: str = "") -> None:
+        self._duration_ms = self._elapsed_ms()
+        self.ending = self.ending or reason
+        self.size += self.received.size
+
+    def exchange(self) -> Exchange:
+        request = self._read_request()
+        received = self._reply(self.received)
+        delivered = self._reply(self.delivered) if self.delivered else received
+        is_rewritten = self.forwarded is not None or delivered != received
+        return Exchange(
+            id=new_exchange_id(),
+            session="",
+            started_at=self.started_at,
+            client=Side(request, delivered),
+            rewritten=Side(self.forwarded or request, received) if is_rewritten else None,
+            local=self.local,
+            transport=self.transport,
+            mode=self.mode,
+            first_event_ms=self._first_event_ms,
+            duration_ms=self._duration_ms,
+            cut_short=self._cut_short(received),
+        )
+
+    def _elapsed_ms(self) -> float:
+        return round((time.perf_counter() - self._started) * 1000, 2)
+
+    def _read_request(self) -> Request:
+        if self.unread is None:
+            return self.request
+        try:
+            data = decompress(*self.unread)
+        except ThreadtapError as error:
+            return replace(self.request, text=f"[not kept: {error}]")
+        body = embedded_object(data)
+        return replace(self.request, body=body) if body else replace(self.request, text=data.decode(errors="replace"))
+
+    def _reply(self, pieces: Pieces) -> Reply:
+        try:
+            events, text = pieces.read(self.transport)
+        except ThreadtapError as error:
+            events, text = [], f"[not kept: {error}]"
+        return Reply(
+            socket_status(events) if self.transport == "websocket" else self.status, self.headers, events, text
+        )
+
+    def _cut_short(self, reply: Reply) -> str:
+        if self.received.size > MAX_BODY_BYTES:
+            return f"not kept whole: {LimitError('the reply', MAX_BODY_BYTES)}"
+        # Codex may hang up as soon as it has the last event.
+        if is_finished(reply.events):
+            return ""
+        return self.ending or (UNFINISHED if reply.status == 200 and not embedded_object(reply.text) else "")

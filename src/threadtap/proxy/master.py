@@ -1,0 +1,134 @@
+"""mitmproxy, embedded: on loopback, on a thread of its own, with only the addons that it needs."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+
+from mitmproxy import master, options
+from mitmproxy.addons import next_layer, proxyserver, tlsconfig
+
+from threadtap.errors import ThreadtapError
+from threadtap.proxy.pipeline import Pipeline
+from threadtap.proxy.recorder import Recorder, Sink
+from threadtap.proxy.relay import Relay, once
+from threadtap.proxy.routing import Routing
+from threadtap.proxy.settings import ProxySettings
+from threadtap.proxy.tuning import tune
+from threadtap.proxy.upstream import Endpoint, read_ca, read_upstream, trusted_roots
+from threadtap.wire.limits import MAX_BODY_BYTES
+
+HOST = "127.0.0.1"
+CA_CERTIFICATE = "mitmproxy-ca-cert.pem"
+
+
+@dataclass(frozen=True)
+class RunningProxy:
+    port: int
+    base_url: str  # for the forward proxy, the upstream's own
+    ca_file: Path | None  # what Codex must trust to use the forward proxy
+
+    @property
+    def proxy_url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+
+class ClientOnlyTls(tlsconfig.TlsConfig):
+    """The reverse proxy presents no certificate, so it is spared making a CA."""
+
+    def configure(self, updated: object) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def running_proxy(settings: ProxySettings, sink: Sink | None, notify: Callable[[str], None]) -> Iterator[RunningProxy]:
+    """One at a time in a process, since mitmproxy's context is global. `sink` is called on a worker thread."""
+    upstream, notify = read_upstream(settings.upstream), once(notify)
+    routing = Routing(settings, upstream, notify)
+    private_ca = read_ca(settings.upstream_ca)
+    _check_port(settings.port)
+    logging.getLogger("mitmproxy").setLevel(logging.CRITICAL)  # Codex may own the terminal
+    with tempfile.TemporaryDirectory(prefix="threadtap-") as scratch:
+        folder = Path(scratch)
+        (folder / "roots.pem").write_bytes(trusted_roots(private_ca))
+        pipeline = Pipeline(settings.mode, notify, settings.transforms, refuse_ciphertext=settings.refuse_ciphertext)
+        relay = Relay(pipeline, sink and Recorder(sink, notify))
+        relay.is_watched = routing.is_upstream
+        started: Future[tuple[master.Master, int]] = Future()
+        serve = _serve(_options(settings, upstream, folder), settings.forward, relay, routing, started)
+        thread = threading.Thread(target=asyncio.run, args=(serve,), name="threadtap-proxy", daemon=True)
+        thread.start()
+        proxy, port = started.result()
+        try:
+            if settings.forward:
+                yield RunningProxy(port, settings.upstream, _ca_for_codex(Path(proxy.options.confdir), private_ca))
+            else:
+                yield RunningProxy(port, f"http://{HOST}:{port}{upstream.url.path.rstrip('/')}", None)
+        finally:
+            proxy.shutdown()
+            thread.join()
+
+
+def _check_port(port: int) -> None:
+    """mitmproxy would only log it."""
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise ThreadtapError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; choose another") from None
+
+
+def _options(settings: ProxySettings, upstream: Endpoint, folder: Path) -> dict[str, object]:
+    if settings.ca_folder:
+        settings.ca_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return {
+        "mode": ["regular" if settings.forward else f"reverse:{upstream.scheme}://{upstream.authority}"],
+        "listen_host": HOST,
+        "listen_port": settings.port,
+        "confdir": str(settings.ca_folder or folder),
+        "ssl_verify_upstream_trusted_ca": str(folder / "roots.pem"),
+        "keep_host_header": True,  # the guard reads it first
+        "body_size_limit": str(MAX_BODY_BYTES),
+        "http2": False,
+        "upstream_cert": False,
+    }
+
+
+def _ca_for_codex(confdir: Path, private_ca: bytes) -> Path:
+    """Codex takes one file of extra roots, and still needs the user's own for the hosts that are tunnelled."""
+    (path := confdir / "codex-ca.pem").write_bytes((confdir / CA_CERTIFICATE).read_bytes() + private_ca)
+    return path
+
+
+async def _serve(
+    chosen: dict[str, object], forward: bool, relay: Relay, routing: Routing, started: Future[tuple[master.Master, int]]
+) -> None:
+    if sys.version_info >= (3, 12):
+        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)  # as `Master.run` would
+    try:
+        settings = options.Options()
+        settings.update_known(confdir=chosen["confdir"])
+        proxy, server = master.Master(settings), proxyserver.Proxyserver()
+        tls = tlsconfig.TlsConfig() if forward else ClientOnlyTls()
+        proxy.addons.add(server, relay, routing, next_layer.NextLayer(), tls)
+        settings.update(**chosen)
+        tune(settings)
+        if not await server.setup_servers():
+            raise ThreadtapError(f"cannot listen on port {chosen['listen_port']}")
+        await proxy.running()
+    except Exception as error:
+        started.set_exception(error)
+        return
+    started.set_result((proxy, server.listen_addrs()[0][1]))
+    try:
+        await proxy.should_exit.wait()
+    finally:
+        await server.servers.update([])
+        await proxy.done()

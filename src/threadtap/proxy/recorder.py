@@ -1,0 +1,71 @@
+"""Hands finished exchanges to a sink on a thread of its own. A capture that fails only warns."""
+
+import asyncio
+import queue
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from threadtap.proxy.draft import Draft
+from threadtap.translate.advice import mode_advice
+from threadtap.wire.credentials import without_credentials
+from threadtap.wire.exchange import Exchange, new_exchange_id, stated_session
+from threadtap.wire.limits import MAX_BACKLOG_BYTES
+
+Sink = Callable[[Exchange], None]
+# A short backlog keeps memory flat, and a killed proxy loses no more than it.
+BUSY_BACKLOG = 16
+LONGEST_PAUSE_SECONDS, PAUSE_STEP_SECONDS = 0.25, 0.002
+
+
+class Recorder:
+    def __init__(self, sink: Sink, notify: Callable[[str], None]) -> None:
+        self._sink, self._notify = sink, notify
+        self._backlog: queue.SimpleQueue[Draft | None] = queue.SimpleQueue()
+        self._bytes_in = self._bytes_out = 0  # each is written by one thread only
+        self._has_failed = False
+        self._unnamed_session = new_exchange_id()
+        self._worker = threading.Thread(target=self._work, name="threadtap-recorder", daemon=True)
+        self._worker.start()
+
+    async def make_room(self) -> None:
+        """Slows a flood of requests to the pace of the store, but never holds one for long."""
+        give_up = time.monotonic() + LONGEST_PAUSE_SECONDS
+        while self._backlog.qsize() > BUSY_BACKLOG and time.monotonic() < give_up:
+            await asyncio.sleep(PAUSE_STEP_SECONDS)
+
+    def add(self, draft: Draft) -> None:
+        if self._bytes_in - self._bytes_out > MAX_BACKLOG_BYTES:
+            self._warn("the store cannot keep up")
+            return
+        self._bytes_in += draft.size
+        self._backlog.put(draft)
+
+    def close(self) -> None:
+        self._backlog.put(None)
+        self._worker.join()
+
+    def _work(self) -> None:
+        while self._record_next():
+            pass
+
+    def _record_next(self) -> bool:
+        """A function of its own, so that no exchange stays alive while the thread waits."""
+        if (draft := self._backlog.get()) is None:
+            return False
+        try:
+            exchange = draft.exchange()
+            if exchange.mode == "observe" and (advice := mode_advice(exchange.client.request.body)):
+                self._notify(advice)
+            session = stated_session(exchange.client.request) or self._unnamed_session
+            self._sink(without_credentials(replace(exchange, session=session)))
+        except Exception as error:
+            self._warn(str(error) or type(error).__name__)
+        self._bytes_out += draft.size
+        return True
+
+    def _warn(self, cause: str) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            self._notify(f"some exchanges are not being kept, but Codex is not affected: {cause}")

@@ -1,0 +1,102 @@
+"""The mitmproxy addon.
+
+It picks out the Responses traffic and hands each HTTP request, or each WebSocket, to an adapter. Both adapters ask
+one pipeline what to do with a whole request: forward it, perhaps rewritten, or answer it locally. They collect what
+passes in a draft, which a recorder turns into an exchange on another thread. All other traffic passes untouched.
+
+The embedded proxy and the scripts in `addons/` use this same class.
+"""
+
+from collections.abc import Callable
+
+from mitmproxy import http
+from mitmproxy.proxy.mode_specs import ReverseMode
+
+from threadtap.proxy import guard
+from threadtap.proxy.draft import Draft
+from threadtap.proxy.over_http import HttpCall
+from threadtap.proxy.over_websocket import SocketCalls
+from threadtap.proxy.pipeline import Pipeline
+from threadtap.proxy.recorder import Recorder
+
+PATHS = ("/responses", "/responses/compact")
+MOST_NOTICES = 100
+
+
+def once(notify: Callable[[str], None]) -> Callable[[str], None]:
+    """Codex repeats its history and retries its failures; the user should hear of each thing once."""
+    told: set[str] = set()
+
+    def tell(text: str) -> None:
+        if text not in told and len(told) < MOST_NOTICES:
+            told.add(text)
+            notify(text)
+
+    return tell
+
+
+class Relay:
+    name = "threadtap"
+
+    def __init__(self, pipeline: Pipeline, recorder: Recorder | None, *, keeps_messages: bool = False) -> None:
+        self.pipeline, self.recorder = pipeline, recorder
+        self.is_watched: Callable[[http.Request], bool] = lambda request: True
+        self._keeps_messages = keeps_messages
+        self._calls: dict[str, HttpCall] = {}
+        self._sockets: dict[str, SocketCalls] = {}
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        if isinstance(flow.client_conn.proxy_mode, ReverseMode):
+            flow.response = flow.response or guard.refusal(flow.request)
+
+    async def request(self, flow: http.HTTPFlow) -> None:
+        if flow.response or flow.request.method != "POST" or not self._is_responses(flow.request):
+            return
+        if self.recorder:
+            await self.recorder.make_room()
+        call = self._calls[flow.id] = HttpCall(flow, self.pipeline, self._record)
+        call.request()
+
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        if flow.response and (call := self._calls.get(flow.id)):
+            call.response_headers(flow.response)
+
+    def response(self, flow: http.HTTPFlow) -> None:
+        if call := self._calls.pop(flow.id, None):
+            call.end()
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        if flow.error and (call := self._calls.pop(flow.id, None)):
+            call.end(flow.error.msg)
+
+    def websocket_start(self, flow: http.HTTPFlow) -> None:
+        if self._is_responses(flow.request):
+            self._sockets[flow.id] = SocketCalls(flow, self.pipeline, self._record)
+
+    def websocket_message(self, flow: http.HTTPFlow) -> None:
+        if flow.websocket is None:
+            return
+        message = flow.websocket.messages[-1]
+        if not self._keeps_messages:
+            flow.websocket.messages.clear()
+        if (socket := self._sockets.get(flow.id)) and not message.injected:
+            (socket.from_client if message.from_client else socket.from_server)(message)
+
+    def websocket_end(self, flow: http.HTTPFlow) -> None:
+        if flow.websocket and (socket := self._sockets.pop(flow.id, None)):
+            closer = "Codex" if flow.websocket.closed_by_client else "the server"
+            socket.end(f"{closer} closed the socket with code {flow.websocket.close_code}")
+
+    def done(self) -> None:
+        for unfinished in (self._calls, self._sockets):
+            while unfinished:
+                unfinished.popitem()[1].end("the proxy stopped")
+        if self.recorder:
+            self.recorder.close()
+
+    def _is_responses(self, request: http.Request) -> bool:
+        return request.path.partition("?")[0].rstrip("/").endswith(PATHS) and self.is_watched(request)
+
+    def _record(self, draft: Draft) -> None:
+        if self.recorder:
+            self.recorder.add(draft)

@@ -1,0 +1,69 @@
+"""The embedded proxy's addon for getting each connection where it is going."""
+
+from collections.abc import Callable
+
+from mitmproxy import http
+from mitmproxy.net.server_spec import ServerSpec
+from mitmproxy.proxy import layer, layers
+from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
+
+from threadtap.proxy.settings import ProxySettings
+from threadtap.proxy.upstream import Endpoint, proxy_for
+from threadtap.wire.limits import MAX_BODY_BYTES, LimitError
+
+
+class Routing:
+    def __init__(self, settings: ProxySettings, upstream: Endpoint, notify: Callable[[str], None]) -> None:
+        self._settings, self._upstream, self._notify = settings, upstream, notify
+        self._proxies: dict[ServerSpec, Endpoint] = {}
+        self._upstream_via = self._via(upstream.scheme, upstream.host)
+
+    def is_upstream(self, request: http.Request) -> bool:
+        return self._is_upstream(request.host, request.port)
+
+    def next_layer(self, choice: layer.NextLayer) -> None:
+        """The forward proxy opens only the upstream's TLS."""
+        context = choice.context
+        if not (address := context.server.address) or self._is_upstream(*address[:2]):
+            return
+        if via := self._via("https", address[0]):
+            context.server.via = via
+            choice.layer = (HttpUpstreamProxy.make(context, True) / layers.TCPLayer(context, ignore=True))[0]
+        else:
+            choice.layer = layers.TCPLayer(context, ignore=True)
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        request = flow.request
+        if not self._settings.forward:
+            request.host_header = self._upstream.authority
+        via = self._upstream_via if self.is_upstream(request) else self._via(request.scheme, request.host)
+        if via and not flow.server_conn.via:
+            flow.server_conn.via = via
+
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        if flow.response and flow.response.raw_content is None and flow.response.status_code != 101:
+            flow.response.stream = flow.response.stream or True
+
+    def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
+        for (_, address), proxy in self._proxies.items():
+            if address == flow.server_conn.address and proxy.authorization:
+                flow.request.headers["Proxy-Authorization"] = proxy.authorization
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        """Codex shows only a bare status for these."""
+        reason = flow.error.msg if flow.error else ""
+        if "body_size_limit" in reason:
+            self._notify(f"refused: {LimitError('a body', MAX_BODY_BYTES)}")
+        elif self.is_upstream(flow.request) and not flow.response and flow.client_conn.connected:
+            advice = ". If it has a private CA, name that with --upstream-ca" if "ertificate" in reason else ""
+            self._notify(f"no reply from {self._upstream.authority}: {reason}{advice}")
+
+    def _is_upstream(self, host: str, port: int) -> bool:
+        return (host.lower(), port) == (self._upstream.host, self._upstream.port)
+
+    def _via(self, scheme: str, host: str) -> ServerSpec | None:
+        if (proxy := proxy_for(scheme, host, self._settings.upstream_proxy)) is None:
+            return None
+        via: ServerSpec = (proxy.scheme, (proxy.host, proxy.port))
+        self._proxies[via] = proxy
+        return via

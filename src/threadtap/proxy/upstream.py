@@ -1,0 +1,89 @@
+"""The way to the server: its address, a proxy in between, and whose certificates to trust."""
+
+import base64
+import ssl
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from urllib.parse import SplitResult, unquote, urlsplit
+
+import certifi
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from threadtap.errors import ThreadtapError
+
+DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    scheme: Literal["http", "https"]
+    host: str
+    port: int
+    url: SplitResult
+
+    @property
+    def authority(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port == DEFAULT_PORTS[self.scheme] else f"{host}:{self.port}"
+
+    @property
+    def authorization(self) -> str:
+        if self.url.username is None:
+            return ""
+        login = f"{unquote(self.url.username)}:{unquote(self.url.password or '')}"
+        return f"Basic {base64.b64encode(login.encode()).decode()}"
+
+
+def _endpoint(address: str, what: str, example: str) -> Endpoint:
+    """The error never quotes the address, which may hold a password."""
+    try:
+        url = urlsplit(address.strip())
+        if url.scheme in DEFAULT_PORTS and url.hostname:
+            host = url.hostname.encode("idna").decode()
+            return Endpoint(
+                "https" if url.scheme == "https" else "http", host, url.port or DEFAULT_PORTS[url.scheme], url
+            )
+    except ValueError:
+        pass
+    raise ThreadtapError(f"{what} must be an http:// or https:// URL, such as {example}")
+
+
+def read_upstream(base_url: str) -> Endpoint:
+    upstream = _endpoint(base_url, "the upstream", "https://api.openai.com/v1")
+    if upstream.url.username is not None or upstream.url.query:
+        raise ThreadtapError("the upstream must have no login or query: Codex sends its own, and they are passed on")
+    return upstream
+
+
+def proxy_for(scheme: str, host: str, named: str | None) -> Endpoint | None:
+    """The named proxy, else the one that the environment gives. An empty name means none."""
+    if named is None:
+        proxies = urllib.request.getproxies_environment()
+        # No proxy elsewhere can reach this machine's loopback.
+        is_direct = host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass_environment(host, proxies)  # type: ignore[attr-defined]
+        named = "" if is_direct else proxies.get(scheme) or proxies.get("all", "")
+    if not named:
+        return None
+    return _endpoint(named if "://" in named else f"http://{named}", "the upstream proxy", "http://127.0.0.1:8080")
+
+
+def trusted_roots(private_ca: bytes) -> bytes:
+    """The public roots, the system's own, and the user's private CA."""
+    system = ssl.get_default_verify_paths().cafile
+    bundles = [Path(path).read_bytes() for path in (certifi.where(), system) if path]
+    return b"\n".join([*bundles, private_ca])
+
+
+def read_ca(path: Path | None) -> bytes:
+    if path is None:
+        return b""
+    data = path.read_bytes()
+    try:
+        # Burp exports its CA as DER.
+        found = x509.load_pem_x509_certificates(data) if b"-----" in data else [x509.load_der_x509_certificate(data)]
+    except ValueError:
+        raise ThreadtapError(f"{path} is not a certificate in PEM or DER form") from None
+    return b"".join(certificate.public_bytes(Encoding.PEM) for certificate in found)
