@@ -145,9 +145,3 @@ class Team:
         if agent.version == "unknown":
             relatives = [self._parents.get(id(agent), agent), *agent.children]
             agent.version = next((each.version for each in relatives if each.version in ("v1", "v2")), "unknown")
-
-
-def _event(note: Note, sender: str, recipient: str) -> Event:
-    text = masked_text(note.text)
-    characters = len(text) + max(0, note.characters - len(note.text)) * (not note.refusal)
-    return Event(note.kind, note.at, note.exchange, sender, recipient, text, characters, note.token, order=note.order)

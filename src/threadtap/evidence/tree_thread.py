@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from threadtap.evidence.agents import ROOT, USER, Agent, Kind, Status
 from threadtap.evidence.tree_history import HistoryCursor
+from threadtap.evidence.tree_note import Note
 from threadtap.wire.agent_calls import AgentCall
 from threadtap.wire.classify import classify, turn_metadata
 from threadtap.wire.classify_forms import TASK_KINDS
@@ -30,25 +31,6 @@ CALL_KINDS: dict[str, Kind] = {
 }
 STATED: dict[str, Status] = {"completed": "completed", "interrupted": "interrupted", "errored": "errored"}
 NICKNAME = re.compile(r'"agent_id": ?"([^"]{1,80})", ?"nickname": ?"([^"]{1,80})"')
-
-
-@dataclass(slots=True)
-class Note:
-    """One end of an event."""
-
-    kind: Kind
-    at: float
-    exchange: str
-    peer: str  # as this thread spells it; empty for its parent, or for a V1 child that has no id yet
-    text: str
-    characters: int
-    digest: int  # equal at both ends
-    token: Token | None
-    spawns: bool = False
-    role: str = ""
-    refusal: str = ""
-    asked_at: float = 0  # for an answer, when its request began
-    order: int = field(default_factory=itertools.count().__next__)
 
 
 class ThreadLog:
@@ -126,8 +108,8 @@ class ThreadLog:
                 self.own.append(self._note("compaction", at, exchange))
             elif clue.aborted and self.is_child:
                 self.received.append(self._note("interrupt", at, exchange))
-            elif as_text(item.get("call_id")) in self._calls:
-                self._read_output(item["call_id"], text_of(item))
+            elif (call_id := as_text(item.get("call_id"))) in self._calls:
+                self._read_output(call_id, text_of(item))
 
     def _inherited(self, clues: list[Clue]) -> int:
         """How much of a child's first request is a fork of its parent's history."""
@@ -139,7 +121,8 @@ class ThreadLog:
 
     def _read_call(self, item: JsonObject, call: AgentCall | None, at: float, exchange: Exchange) -> None:
         self._delegated = True
-        if (call_id := as_text(item.get("call_id"))) in self._calls:
+        call_id = as_text(item.get("call_id")) or f"without an id {hash(as_text(item.get('arguments')))}"
+        if call_id in self._calls:
             return
         self._calls[call_id] = None
         if call and call.tool in CALL_KINDS:
