@@ -3,7 +3,6 @@
 import json
 
 from support.logins import log_in_with_key
-
 from threadtap.lab.offline import KEY, QUIET_CONFIG, V2_MODEL
 
 

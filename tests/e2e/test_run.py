@@ -9,9 +9,9 @@ import sys
 import time
 
 import pytest
+
 from support import tui
 from support.logins import ACCESS_TOKEN, ACCOUNT, log_in_with_chatgpt, log_in_with_key
-
 from threadtap.lab.delegator import ANSWER, PROMPT, REPORT, TASK
 from threadtap.lab.offline import FORCE_V2, KEY, QUIET_CONFIG, V2_MODEL
 from threadtap.lab.player import Player

@@ -32,7 +32,9 @@ class Terminal:
         self._master, slave = os.openpty()
         termios.tcsetwinsize(slave, (50, 160))
         environment = codex.environment | {"TERM": "xterm-256color"}
-        self.process = subprocess.Popen(command, cwd=codex.work, env=environment, preexec_fn=lambda: os.login_tty(slave))
+        self.process = subprocess.Popen(
+            command, cwd=codex.work, env=environment, preexec_fn=lambda: os.login_tty(slave)
+        )
         os.close(slave)
         self._output = b""
 

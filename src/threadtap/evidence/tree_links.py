@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from threadtap.errors import ThreadtapError
-from threadtap.evidence.agents import ROOT, UNNAMED, USER, Agent, Event, Status
-from threadtap.evidence.tree_thread import Note, ThreadLog
-from threadtap.wire.token_search import masked_text
+from threadtap.evidence.agents import ROOT, UNNAMED, USER, Agent, Status
+from threadtap.evidence.tree_note import Note
+from threadtap.evidence.tree_thread import ThreadLog
 
 DEEPEST = 64  # Codex nests a few levels; a file can claim any number
 TOO_DEEP = f"the agents are nested more than {DEEPEST} deep"
@@ -93,9 +93,8 @@ class Team:
             for note in log.sent:
                 if note.refusal:
                     refusal = f"a {note.kind} for {note.peer or 'a new agent'} was refused: {note.refusal}"
-                    agent.events.append(
-                        _event(replace(note, kind="error", text=refusal, token=None), agent.path, agent.path)
-                    )
+                    failed = replace(note, kind="error", text=refusal, token=None)
+                    agent.events.append(failed.as_event(agent.path, agent.path))
                     continue
                 recipient = self._peer(agent, note)
                 waiting = self._arrived.get((id(agent), id(recipient), note.digest))
@@ -123,10 +122,10 @@ class Team:
             for note in [*log.own, *([log.last_word] if log.last_word and not reported else [])]:
                 above = self._parents[id(agent)].path if id(agent) in self._parents else USER
                 sender = above if note.kind == "prompt" else agent.path
-                agent.events.append(_event(note, sender, above if note is log.last_word else agent.path))
+                agent.events.append(note.as_event(sender, above if note is log.last_word else agent.path))
 
     def _hang(self, note: Note, sender: Agent, recipient: Agent, arrival: Note | None) -> None:
-        event = replace(_event(note, sender.path, recipient.path), received_in=arrival.exchange if arrival else None)
+        event = replace(note.as_event(sender.path, recipient.path), received_in=arrival.exchange if arrival else None)
         if arrival and arrival.at < note.at:  # the call was only met later, in a history
             event = replace(event, at=arrival.at, order=arrival.order)
         (sender if id(recipient) in self._lineage(sender) else recipient).events.append(event)

@@ -27,4 +27,6 @@ class Note:
     def as_event(self, sender: str, recipient: str) -> Event:
         text = masked_text(self.text)
         characters = len(text) + max(0, self.characters - len(self.text))
-        return Event(self.kind, self.at, self.exchange, sender, recipient, text, characters, self.token, order=self.order)
+        return Event(
+            self.kind, self.at, self.exchange, sender, recipient, text, characters, self.token, order=self.order
+        )

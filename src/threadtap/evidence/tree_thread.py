@@ -1,8 +1,6 @@
 """One thread's own account: what it sent, what it received, and how it ended."""
 
-import itertools
 import re
-from dataclasses import dataclass, field
 
 from threadtap.evidence.agents import ROOT, USER, Agent, Kind, Status
 from threadtap.evidence.tree_history import HistoryCursor
@@ -18,7 +16,6 @@ from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_obj
 from threadtap.wire.metadata import Turn
 from threadtap.wire.outcome import failure, final_answer, usage
 from threadtap.wire.placeholders import opens_with, read_redacted_text, token_structure
-from threadtap.wire.token import Token
 
 CALL_KINDS: dict[str, Kind] = {
     "spawn_agent": "task",
