@@ -34,11 +34,7 @@ def build_app() -> typer.Typer:
         """Keep the tasks that Codex's agents give each other readable, and study the traffic."""
 
     for group in GROUPS:
-        try:
-            importlib.import_module(f"threadtap.cli.{group}").register(app)
-        except ModuleNotFoundError as error:
-            if error.name != f"threadtap.cli.{group}":
-                raise
+        importlib.import_module(f"threadtap.cli.{group}").register(app)
     return app
 
 

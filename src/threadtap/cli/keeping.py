@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from threadtap.store.database import Store
-from threadtap.wire.exchange import Exchange
-
-Sink = Callable[[Exchange], None]
+from threadtap.wire.exchange import Exchange, Sink
 
 
 @contextmanager

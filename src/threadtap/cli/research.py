@@ -68,7 +68,8 @@ def token(
 
     It takes no key and never prints a token. The exit code is 1 for a given string that is not Fernet-shaped.
     """
-    from threadtap.cli.token_view import given_tokens, token_lines, token_records
+    from threadtap.cli.token_view import given_tokens, token_lines
+    from threadtap.evidence.token_table import token_records
 
     given, captures = given_tokens(sources or [])
     exchanges = load_exchanges(captures, deltas=False) if captures or not given else []

@@ -51,7 +51,8 @@ class RunReport:
             say(stderr=True)
             print_tree(roots, stderr=True)
             if self._keep is not Keep.nothing and not self._notices:
-                say(f"\nTo look closer: threadtap view {roots[-1].session}", stderr=True)
+                named = f" {roots[-1].session}" if self._keep is Keep.everything else ""  # else stored by a pseudonym
+                say(f"\nTo look closer: threadtap view{named}", stderr=True)
 
 
 def _log(line: str) -> None:

@@ -12,18 +12,15 @@ from threadtap.cli.sources import NUMBERED
 from threadtap.cli.styled import Line, table
 from threadtap.evidence.oneline import SHORT_ID
 from threadtap.store.database import Store
-from threadtap.wire.exchange import Exchange
 from threadtap.wire.items import looks_opaque
 from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.limits import MIB
 from threadtap.wire.placeholders import token_structure
 from threadtap.wire.token import Token
-from threadtap.wire.token_search import TokenFinder
 
 MAX_TOKEN_FILE_BYTES = 16 * MIB
 PASTED_WITH = "\"'`, \t\r\n"
 ONE_WORD = re.compile(r"[^\s{<\ufffd]+")
-PLACE = ("position", "holder", "session", "exchange", "thread", "side", "path")
 
 
 def given_tokens(names: Sequence[str]) -> tuple[list[Token], list[str]]:
@@ -58,20 +55,6 @@ def _words_in(name: str) -> list[str]:
     words = [word.strip(PASTED_WITH) for word in data.decode("utf-8-sig", errors="replace").split()]
     is_one_word = len(words) == 1 and ONE_WORD.fullmatch(words[0])
     return words if is_one_word or all(map(looks_opaque, words)) else []
-
-
-def token_records(given: Sequence[Token], exchanges: Sequence[Exchange]) -> list[JsonObject]:
-    """Every later request repeats a token, so each thread reports it once for each kind of place."""
-    records: list[JsonObject] = [token.as_json() | dict.fromkeys(PLACE) for token in given]
-    finder, seen = TokenFinder(), set()
-    for exchange in exchanges:
-        thread = exchange.turn.thread_id or None
-        for side, found in finder.find(exchange):
-            if (key := (exchange.session, thread, found.text, found.position, found.holder)) not in seen:
-                seen.add(key)
-                place = (found.position, found.holder, exchange.session, exchange.id, thread, side, found.path)
-                records.append(found.token.as_json() | dict(zip(PLACE, place, strict=True)))
-    return records
 
 
 def token_lines(records: Sequence[JsonObject]) -> Iterator[Line]:

@@ -1,7 +1,7 @@
 """How two requests, and their replies, differ: by header, parameter, tool and item."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -97,11 +97,12 @@ def _by_name(section: Section, old: JsonObject, new: JsonObject) -> Iterator[Cha
 
 
 def _by_order(section: Section, path: str, old: list[JsonObject], new: list[JsonObject]) -> Iterator[Change]:
-    old, new = [_essence(item) for item in old], [_essence(item) for item in new]
+    shared = _prefix_length(old, new)
+    old, new = [_essence(item) for item in old[shared:]], [_essence(item) for item in new[shared:]]
 
     def change(kind: Kind, start: int | None, end: int | None) -> Change:
         before, after = (None if at is None else items[at] for items, at in ((old, start), (new, end)))
-        name = f"{path}[{start if end is None else end}] {item_title(after or before or {})}"
+        name = f"{path}[{shared + ((start if end is None else end) or 0)}] {item_title(after or before or {})}"
         return Change(section, kind, name, masked(before), masked(after))
 
     keys = [[orjson.dumps(item, option=orjson.OPT_SORT_KEYS).decode() for item in items] for items in (old, new)]
@@ -125,9 +126,14 @@ def _essence(item: JsonObject) -> JsonObject:
     return {name: value for name, value in item.items() if name not in ignored}
 
 
+def _prefix_length(old: Sequence[object], new: Sequence[object]) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a is not b and a != b)
+    return next(differing, min(len(old), len(new)))
+
+
 def _edits(old: list[str], new: list[str]) -> list[tuple[str, int, int, int, int]]:
     """As difflib's opcodes. Histories share a long prefix, which needs no search."""
-    same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    same = _prefix_length(old, new)
     prefix = ("equal", 0, same, 0, same)
     if (len(old) - same) * (len(new) - same) > MOST_PAIRS_COMPARED:
         return [prefix, ("replace", same, len(old), same, len(new))]

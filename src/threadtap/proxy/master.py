@@ -18,12 +18,13 @@ from mitmproxy.addons import next_layer, proxyserver, tlsconfig
 
 from threadtap.errors import ThreadtapError
 from threadtap.proxy.pipeline import Pipeline
-from threadtap.proxy.recorder import Recorder, Sink
+from threadtap.proxy.recorder import Recorder
 from threadtap.proxy.relay import Relay, once
 from threadtap.proxy.routing import Routing
 from threadtap.proxy.settings import ProxySettings
 from threadtap.proxy.tuning import tune
 from threadtap.proxy.upstream import Endpoint, read_ca, read_upstream, trusted_roots
+from threadtap.wire.exchange import Sink
 from threadtap.wire.limits import MAX_BODY_BYTES
 
 HOST = "127.0.0.1"

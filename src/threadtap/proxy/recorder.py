@@ -10,10 +10,9 @@ from dataclasses import replace
 from threadtap.proxy.draft import Draft
 from threadtap.translate.advice import mode_advice
 from threadtap.wire.credentials import without_credentials
-from threadtap.wire.exchange import Exchange, new_exchange_id, stated_session
+from threadtap.wire.exchange import Sink, new_exchange_id, stated_session
 from threadtap.wire.limits import MAX_BACKLOG_BYTES
 
-Sink = Callable[[Exchange], None]
 # A short backlog keeps memory flat, and a killed proxy loses no more than it.
 BUSY_BACKLOG = 16
 LONGEST_PAUSE_SECONDS, PAUSE_STEP_SECONDS = 0.25, 0.002

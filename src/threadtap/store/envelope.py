@@ -18,7 +18,7 @@ MAX_SHARED_VALUES = 50_000_000  # a few bytes of `shared` can stand for a long l
 
 def to_envelope(exchanges: Iterable[Exchange], **notes: object) -> JsonObject:
     """`notes`, such as what was withheld, become top-level fields that readers ignore."""
-    values = _Values()
+    values = SharedValues()
     encoded = [_with_references(exchange, values) for exchange in exchanges]
     return {"format": FORMAT, "version": VERSION, **notes, "values": values.distinct, "exchanges": encoded}
 
@@ -33,14 +33,16 @@ def from_envelope(document: JsonObject) -> list[Exchange]:
         raise ThreadtapError(f"it is an export of version {version}, and this threadtap reads {VERSION}; upgrade it")
     if not isinstance(values, list) or not isinstance(exchanges, list):
         raise ThreadtapError("a threadtap export needs the lists `values` and `exchanges`")
-    shared = _SharedValues(values)
+    shared = _References(values)
     decoded = [exchange_from_json(_without_references(as_object(encoded), shared)) for encoded in exchanges]
     if not all(is_time(exchange.started_at) for exchange in decoded):
         raise ThreadtapError("an exchange's `started_at` is not a time in Unix seconds")
     return decoded
 
 
-class _Values:
+class SharedValues:
+    """Numbers each distinct value once."""
+
     def __init__(self) -> None:
         self.distinct: list[Any] = []
         self._by_content: dict[bytes, int] = {}
@@ -64,7 +66,7 @@ class _Values:
         return slices
 
 
-def _with_references(exchange: Exchange, values: _Values) -> JsonObject:
+def _with_references(exchange: Exchange, values: SharedValues) -> JsonObject:
     encoded = exchange_to_json(exchange)
     for request in (encoded[name]["request"] for name in SIDES if encoded[name]):
         shared = {
@@ -77,7 +79,7 @@ def _with_references(exchange: Exchange, values: _Values) -> JsonObject:
     return encoded
 
 
-def _without_references(encoded: JsonObject, values: "_SharedValues") -> JsonObject:
+def _without_references(encoded: JsonObject, values: "_References") -> JsonObject:
     filled = dict(encoded)
     for name in SIDES:
         request = as_object(as_object(encoded.get(name)).get("request"))
@@ -87,7 +89,7 @@ def _without_references(encoded: JsonObject, values: "_SharedValues") -> JsonObj
     return filled
 
 
-class _SharedValues:
+class _References:
     def __init__(self, values: list[Any]) -> None:
         self._values = values
         self._room = MAX_SHARED_VALUES

@@ -46,6 +46,11 @@ class Classification:
     def new_spawn_calls(self) -> list[Form]:
         return [call for call in self.spawn_calls if call.path.startswith(IN_REPLY)]
 
+    def verdicts(self) -> JsonObject:
+        """Without what grows with the history."""
+        named = ("exchange", "surface", "layout", "agent", "encrypted_markers")
+        return {name: getattr(self, name) for name in named} | {"server": self.server and self.server.verdicts()}
+
     def as_json(self) -> JsonObject:
         fields = {name: value for name, value in asdict(replace(self, server=None)).items() if name != "spawned"}
         return fields | {"server": self.server and self.server.as_json()}

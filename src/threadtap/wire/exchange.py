@@ -1,6 +1,7 @@
 """One request and its reply, as the proxy, the store and every file reader hand them on."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -63,6 +64,9 @@ class Exchange:
     def turn(self) -> Turn:
         request = self.client.request
         return read_turn(request.body, header(request.headers, TURN_METADATA))
+
+
+Sink = Callable[[Exchange], None]
 
 
 def header(headers: Headers, name: str) -> str:

@@ -14,11 +14,16 @@ from threadtap.store.readers.sockets import Frame, read_socket
 from threadtap.wire.exchange import Headers, Request
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text
 
+SERVER_SIDE = "the server's side of a request that threadtap rewrote"  # as an entry it would count twice
+
 
 def read_har(document: JsonObject, warn: Warn) -> list[Saved]:
     log = as_object(document.get("log"))
     by_mitmproxy = as_text(as_object(log.get("creator")).get("name")).startswith("mitmproxy")
-    return [saved for entry in as_objects(log.get("entries")) for saved in _read_entry(entry, by_mitmproxy, warn)]
+    entries = (
+        entry for entry in as_objects(log.get("entries")) if not as_text(entry.get("comment")).endswith(SERVER_SIDE)
+    )
+    return [saved for entry in entries for saved in _read_entry(entry, by_mitmproxy, warn)]
 
 
 def _read_entry(entry: JsonObject, by_mitmproxy: bool, warn: Warn) -> list[Saved]:
