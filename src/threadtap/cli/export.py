@@ -51,7 +51,7 @@ def export(
         raise ThreadtapError(f"{output} is the capture itself, and redaction cannot be undone; choose another name")
     level: Include = None if include is None else "text" if include is Included.text else "messages"
     form = form or Format.__members__.get(output.suffix[1:].lower() if output else "", Format.json)
-    document = _render(redact(load_exchanges(sources), level), form, level)
+    document = render(redact(load_exchanges(sources), level), form, level)
     if output is None or output == Path("-"):
         sys.stdout.buffer.write(document.encode())
     else:
@@ -61,7 +61,7 @@ def export(
         warn(notice.caution(level))
 
 
-def _render(exchanges: Sequence["Exchange"], form: Format, include: "Include") -> str:
+def render(exchanges: Sequence["Exchange"], form: Format, include: "Include") -> str:
     from threadtap.evidence import notice
     from threadtap.evidence.har import to_har
     from threadtap.evidence.report import lab_report

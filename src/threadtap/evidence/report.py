@@ -16,7 +16,7 @@ from threadtap.wire.exchange import Exchange, header
 from threadtap.wire.outcome import usage
 from threadtap.wire.placeholders import read_redacted_text
 
-LONGEST_LABEL, LONGEST_MESSAGE = 60, 2_000
+LONGEST_LABEL, LONGEST_MESSAGE = 80, 2_000
 MOST_ROWS = 40  # a bug tracker takes some 64,000 characters
 Judged = list[tuple[Exchange, Classification]]
 

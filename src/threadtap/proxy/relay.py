@@ -88,11 +88,14 @@ class Relay:
             socket.end(f"{closer} closed the socket with code {flow.websocket.close_code}")
 
     def done(self) -> None:
+        self.end_calls()
+        if self.recorder:
+            self.recorder.close()
+
+    def end_calls(self) -> None:
         for unfinished in (self._calls, self._sockets):
             while unfinished:
                 unfinished.popitem()[1].end("the proxy stopped")
-        if self.recorder:
-            self.recorder.close()
 
     def _is_responses(self, request: http.Request) -> bool:
         return request.path.partition("?")[0].rstrip("/").endswith(PATHS) and self.is_watched(request)

@@ -1,6 +1,7 @@
 """The way to the server: its address, a proxy in between, and whose certificates to trust."""
 
 import base64
+import re
 import ssl
 import urllib.request
 from dataclasses import dataclass
@@ -9,12 +10,11 @@ from typing import Literal
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import certifi
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
 
 from threadtap.errors import ThreadtapError
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
+PEM_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,9 +81,10 @@ def read_ca(path: Path | None) -> bytes:
     if path is None:
         return b""
     data = path.read_bytes()
+    # Burp exports its CA as DER.
+    certificates = b"\n".join(PEM_CERTIFICATE.findall(data)) or ssl.DER_cert_to_PEM_cert(data).encode()
     try:
-        # Burp exports its CA as DER.
-        found = x509.load_pem_x509_certificates(data) if b"-----" in data else [x509.load_der_x509_certificate(data)]
-    except ValueError:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=certificates.decode("ascii"))
+    except (ssl.SSLError, ValueError):
         raise ThreadtapError(f"{path} is not a certificate in PEM or DER form") from None
-    return b"".join(certificate.public_bytes(Encoding.PEM) for certificate in found)
+    return certificates + b"\n"

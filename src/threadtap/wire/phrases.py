@@ -11,10 +11,8 @@ V2_ROLES = ("<multi_agent_role>", "You are `/root`", "You are an agent in a team
 TURN_ABORTED = "<turn_aborted>"
 SUMMARY = "Another language model started"  # stands for a compacted history
 # How the messages start that Codex itself sends in the user's name.
-CODEX_OPENINGS = (
-    *("<environment_context>", "<user_instructions>", "<user_shell_command>", "<skill>", "<recommended_plugins>"),
-    *(TURN_ABORTED, f"<{NOTIFICATION_TAG}>", "# AGENTS.md", SUMMARY),
-)
+SETTING_OPENINGS = ("<environment_context>", "<user_instructions>", "<recommended_plugins>", "# AGENTS.md")
+CODEX_OPENINGS = (*SETTING_OPENINGS, "<user_shell_command>", "<skill>", TURN_ABORTED, f"<{NOTIFICATION_TAG}>", SUMMARY)
 OPENINGS = (*CODEX_OPENINGS, *V2_ROLES, ERRORED)  # these count only at the start of a text
 MENTIONS = (
     *(TOOLS_TAG, V1_IN_SEARCH, SEARCH_SOURCES, DEFERRED_TOOLS, V1_NAMESPACE),

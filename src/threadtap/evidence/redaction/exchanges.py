@@ -88,6 +88,8 @@ class Redactor:
         return tuple(self._header(name.lower(), value) for name, value in headers)
 
     def _header(self, name: str, value: str) -> tuple[str, str]:
+        if name == "host":
+            return name, self._values.word(value.partition(":")[0].lower())
         if name == "user-agent":
             client = CLIENT.match(value)
             return name, f"{self._values.word(client[1])}/{client[2]}" if client else WITHHELD

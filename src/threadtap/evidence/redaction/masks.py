@@ -12,15 +12,16 @@ from threadtap.wire.token_search import IN_TEXT
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 HIDDEN = "hidden_"
 SECRET = "[redacted secret]"
+_WORD_START = r"(?P<label>)(?:(?<![\w-])|(?<=\\[nrt]))"  # also after an escape in a JSON string
 _SECRET_NAME = r"(?:key|secret|token|passw(?:or)?d|credentials?|cookie|authorization|account[-_]id)"
 # The group `label` is what announces a secret, and stays.
 SECRETS = [
     re.compile(pattern)
     for pattern in (
         r"(?s)(?P<label>)-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,30}PRIVATE KEY-----|\Z)",
-        r"(?P<label>)(?:\b|(?<=\\[nt]))(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|AIza|A[KS]IA)[\w-]{16,}",
-        r"(?P<label>)(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
-        r"(?i)(?P<label>\b(?:bearer|basic) )(?=[a-z]*[0-9_=-])[\w.+/=~-]{12,}",
+        _WORD_START + r"(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|AIza|A[KS]IA)[\w-]{16,}",
+        _WORD_START + r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+        r"(?i)(?P<label>(?:bearer|basic) )(?=[a-z]*[0-9_=-])[\w.+/=~-]{12,}",
         r"(?P<label>://)[^\s/@]{1,300}(?=@)",
         rf"(?i)(?P<label>{_SECRET_NAME}\\?[\"']? ?[=:] ?\\?[\"']?)(?!\[redacted|bearer )[^\s\"'\\,;&()]{{6,}}",
     )

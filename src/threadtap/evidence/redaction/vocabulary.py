@@ -40,7 +40,7 @@ KEYS = ID_KEYS | AGENT_KEYS | WORD_KEYS | NUMBER_KEYS | TOKEN_KEYS | STRUCTURE_K
 PRIVATE_KEYS = _names("""
     authorization proxy-authorization cookie set-cookie chatgpt-account-id openai-organization openai-project
     x-codex-installation-id x-codex-window-id x-codex-ws-stream-request-start-ms x-codex-beta-features openai-beta
-    x-codex-exclude x-codex-exclude-stream-fields accept-encoding cache-control date server host content-length
+    x-codex-exclude x-codex-exclude-stream-fields accept-encoding cache-control date server content-length
     sec-websocket-key sec-websocket-accept sec-websocket-version sec-websocket-extensions safety_identifier user
     metadata obfuscation logprobs path_prefix internal_chat_message_metadata_passthrough""")
 # All that is left of the turn metadata: what links the threads and names the kind of request.
@@ -87,7 +87,7 @@ _VARIANT = _any(r"""
     sonnet haiku flash reasoner daybreak blue red""")
 _QUALIFIED = rf"{_any(f'{V1_NAMESPACE} {V2_NAMESPACE} {PLAIN_NAMESPACE}')}(?:\.|__){_any(' '.join(sorted(TOOL_WORDS)))}"
 COMPOUND_WORD = re.compile(rf"response\.(?:{_STREAMED}\.)?{_STAGE}|{_FAMILY}(?:-{_VARIANT}){{0,4}}|{_QUALIFIED}|[0-9]")
-ID_PREFIX = re.compile(r"call_tt_|(?:resp|msg|amsg|rs|fc|fco|ctc|ctco|call|ws|cmp|req)_")
+ID_PREFIX = re.compile(r"call_tt_|(?:at|resp|msg|amsg|rs|fc|fco|ctc|ctco|call|ws|cmp|req)_")
 CLIENT = re.compile(r"([^/ ]+)/([0-9]{1,2}\.[0-9]{1,3}\.[0-9]{1,2})\b")
 
 

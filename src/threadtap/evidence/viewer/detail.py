@@ -11,9 +11,11 @@ from threadtap.wire.agent_calls import PROXY_CALL
 from threadtap.wire.classify import Classification
 from threadtap.wire.events import output_items
 from threadtap.wire.exchange import Exchange, Side
-from threadtap.wire.items import input_items
+from threadtap.wire.items import input_items, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text
 from threadtap.wire.outcome import failure, usage
+from threadtap.wire.phrases import SETTING_OPENINGS
+from threadtap.wire.placeholders import opens_with
 from threadtap.wire.token_search import Sighting, TokenFinder, item_tokens, masked, masked_text
 from threadtap.wire.tools import TOOL_LIST_ITEMS, tool_lists
 
@@ -112,6 +114,11 @@ def _change(change: Change) -> JsonObject:
     return {"section": change.section, "change": change.change, "name": change.name, "lines": lines}
 
 
+def _is_preamble(item: JsonObject) -> bool:
+    is_setting = item.get("role") == "user" and opens_with(text_of(item), SETTING_OPENINGS)
+    return is_setting or item.get("role") in ("developer", "system") or item.get("type") in (*TOOL_LIST_ITEMS, *ECHOED)
+
+
 def _value(value: Any, exchange: str) -> JsonObject:
     return {
         "title": item_title(value),
@@ -119,6 +126,6 @@ def _value(value: Any, exchange: str) -> JsonObject:
         "json": masked(value),
         "tokens": [_token(sighting) for sighting in item_tokens(value)],
         "bridge": as_text(value.get("call_id")).startswith(PROXY_CALL),
-        "preamble": value.get("role") in ("developer", "system") or value.get("type") in (*TOOL_LIST_ITEMS, *ECHOED),
+        "preamble": _is_preamble(value),
         "exchange": exchange,
     }
