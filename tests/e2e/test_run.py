@@ -11,7 +11,7 @@ import time
 import pytest
 
 from support import tui
-from support.logins import ACCESS_TOKEN, ACCOUNT, log_in_with_chatgpt, log_in_with_key
+from support.logins import ACCESS_TOKEN, ACCOUNT, accounts_backend, log_in_with_chatgpt, log_in_with_key
 from threadtap.lab.delegator import ANSWER, PROMPT, REPORT, TASK
 from threadtap.lab.offline import FORCE_V2, KEY, QUIET_CONFIG, V2_MODEL
 from threadtap.lab.player import Player
@@ -85,8 +85,7 @@ def test_an_api_key_behind_the_users_own_proxy_settings(tap, codex, server):
 @pytest.mark.parametrize("websocket", [True, False])
 def test_a_chatgpt_login(tap, codex, websocket):
     log_in_with_chatgpt(codex.home)
-    with scripted_server(like_chatgpt=True, websocket=websocket) as server:
-        backend = server.base_url.removesuffix("codex")
+    with scripted_server(like_chatgpt=True, websocket=websocket) as server, accounts_backend(codex) as backend:
         configure(codex, f'openai_base_url = "{server.base_url}"\nchatgpt_base_url = "{backend}"')
         assert_translated(tap(*EXEC, PROMPT), server)
     assert last_header(server, "authorization") == f"Bearer {ACCESS_TOKEN}"

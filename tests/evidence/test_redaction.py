@@ -98,8 +98,15 @@ def test_no_canary_reaches_a_redacted_store(translated, threadtap_home, random, 
 
 def outline(exchanges):
     return [
-        (agent.version, agent.status, agent.model, agent.model_calls, agent.input_tokens, len(agent.children))
-        + tuple((event.kind, bool(event.token), bool(event.received_in)) for event in agent.events)
+        (
+            agent.version,
+            agent.status,
+            agent.model,
+            agent.model_calls,
+            agent.input_tokens,
+            len(agent.children),
+            *tuple((event.kind, bool(event.token), bool(event.received_in)) for event in agent.events),
+        )
         for root in build_tree(exchanges)
         for agent in root.walk()
     ]
@@ -107,8 +114,15 @@ def outline(exchanges):
 
 def verdicts(exchanges):
     return [
-        (side.surface, side.layout, side.agent, side.encrypted_markers, side.warnings, str(side.child_task))
-        + tuple(map(str, side.spawn_calls))
+        (
+            side.surface,
+            side.layout,
+            side.agent,
+            side.encrypted_markers,
+            side.warnings,
+            str(side.child_task),
+            *tuple(map(str, side.spawn_calls)),
+        )
         for found in classify_all(exchanges)
         for side in (found, found.server)
         if side

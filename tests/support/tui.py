@@ -17,6 +17,7 @@ import termios
 import time
 from pathlib import Path
 
+from threadtap.codex.catalog import bundled_catalog, find_model
 from threadtap.lab.delegator import ANSWER, PROMPT
 from threadtap.lab.offline import V2_MODEL, OfflineCodex
 from threadtap.lab.server import scripted_server
@@ -73,6 +74,9 @@ def main(binary, folder):
         codex.point_at(server.base_url, websocket=True)
         with (codex.home / "config.toml").open("a") as config:
             config.write(f'[projects."{codex.work}"]\ntrust_level = "trusted"\n')
+            # Else the TUI opens with an offer of a newer model.
+            upgrade = find_model(bundled_catalog(codex.binary, codex.environment), V2_MODEL).get("upgrade") or {}
+            config.write(f'[notice.model_migrations]\n"{V2_MODEL}" = "{upgrade.get("model", "")}"\n')
         run = [sys.executable, "-m", "threadtap", "run", "--", binary]
         first = Terminal([*run, "-m", V2_MODEL, PROMPT], codex).converse(1)
         resumed = Terminal([*run, "resume", "--last", "-m", V2_MODEL, "Again."], codex).converse(2)

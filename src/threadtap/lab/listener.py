@@ -69,14 +69,15 @@ class Listener:
         runner = web.AppRunner(
             app, shutdown_timeout=0.05, access_log=None, auto_decompress=False, handler_cancellation=True
         )
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as tasks, contextlib.ExitStack() as stack:
-            loop = tasks.get_loop()
-            loop.run_until_complete(runner.setup())
-            stack.callback(lambda: loop.run_until_complete(runner.cleanup()))
-            loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start())
-            (thread := Thread(target=loop.run_forever, daemon=True)).start()
+        loop = asyncio.new_event_loop()
+        (thread := Thread(target=loop.run_forever, daemon=True)).start()
+        with contextlib.closing(loop), contextlib.ExitStack() as stack:
             stack.callback(thread.join)
             stack.callback(loop.call_soon_threadsafe, loop.stop)
+            asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
+            stack.callback(lambda: asyncio.run_coroutine_threadsafe(_shut_down(runner), loop).result())
+            site = web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls)
+            asyncio.run_coroutine_threadsafe(site.start(), loop).result()
             yield runner.addresses[0][1]
 
     async def _handle(self, http: web.Request) -> web.StreamResponse:
@@ -166,6 +167,14 @@ class Listener:
         )
         self.exchanges.append(exchange)
         self.raw[exchange.id] = raw
+
+
+async def _shut_down(runner: web.AppRunner) -> None:
+    await runner.cleanup()
+    left = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in left:
+        task.cancel()
+    await asyncio.gather(*left, return_exceptions=True)
 
 
 async def _drop_stream_type(http: web.Request, response: web.StreamResponse) -> None:

@@ -90,9 +90,12 @@ def _observe(binary: Path, release: str, catalog: JsonObject, case: Case) -> Row
         return replace(row, error=failure or "Codex sent no request")
     spawns = [call for each in of_root for call in each.new_spawn_calls]
     spawned = any(each.spawned for each in found)  # a script that only looks for the spawn tool names it too
+    surface = of_root[-1].surface
+    # Some releases do not name their deferred tools, but the scripted model has looked through them.
+    found_no_tools = surface == "none" or (surface == "unknown" and not spawned and not failure)
     return replace(
         row,
-        version="disabled" if of_root[-1].surface == "none" else of_root[-1].surface,
+        version="disabled" if found_no_tools else surface,
         layout=of_root[-1].layout,
         spawn_encrypted=_is_encrypted(spawns) if spawned else None,
         child_task_encrypted=_is_encrypted([each.child_task for each in found if each.child_task]),
