@@ -187,6 +187,6 @@ def test_the_tui_and_its_resume(codex_binary, tmp_path):
     seen = json.loads(done.stdout)
     assert seen.pop("faults") == []
     for screen in seen.values():
-        assert f"answered: {ANSWER}" in screen["during"]
+        assert f"answered:{ANSWER}" in screen["during"]
         assert "threadtap:" not in screen["during"]
         assert (TASK in screen["after"], screen["exit_code"]) == (True, 0)

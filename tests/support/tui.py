@@ -54,16 +54,17 @@ class Terminal:
 
     def converse(self, answers):
         """Waits for the answer, then leaves with Ctrl-C."""
-        self.watch(PATIENCE_SECONDS, lambda: self.text.count(f"answered: {ANSWER}") >= answers)
+        self.watch(PATIENCE_SECONDS, lambda: "".join(self.text.split()).count(f"answered:{ANSWER}") >= answers)
         self.watch(0.5)
-        during = self.text
+        during = "".join(self.text.split())  # the TUI draws a line in pieces
+        seen = len(self.text)
         for _ in range(PATIENCE_SECONDS):
-            if self.process.poll() is not None or "To continue" in self.text[len(during) :]:
+            if self.process.poll() is not None or "To continue" in self.text[seen:]:
                 break
             os.write(self._master, b"\x03")
             self.watch(0.5)
         self.watch(PATIENCE_SECONDS)
-        return {"during": during, "after": self.text[len(during) :], "exit_code": self.process.wait(5)}
+        return {"during": during, "after": self.text[seen:], "exit_code": self.process.wait(5)}
 
 
 def main(binary, folder):

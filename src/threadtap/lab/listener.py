@@ -14,7 +14,7 @@ from aiohttp import WSMsgType, web
 
 from threadtap.errors import ThreadtapError
 from threadtap.wire.compression import decompress, zstd
-from threadtap.wire.deltas import PREVIOUS, Chain, left_out
+from threadtap.wire.deltas import LOST_CHAIN, PREVIOUS, Chain, left_out
 from threadtap.wire.events import error_body
 from threadtap.wire.exchange import Exchange, Reply, Request, Side, Transport, new_exchange_id, stated_session
 from threadtap.wire.jsondata import JsonObject, embedded_object, parse_object, to_json
@@ -24,7 +24,6 @@ from threadtap.wire.sse import encode_event
 LONGEST_MESSAGE = 16 * MIB  # reported: anything longer closes the socket with 1009
 COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "zstd": zstd.compress, "br": brotli.compress}
 EVENT_STREAM = "text/event-stream"
-LOST_CHAIN = "previous_response_not_found"
 
 
 @dataclass(frozen=True)

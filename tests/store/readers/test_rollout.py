@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from store.saved_files import read
@@ -18,7 +20,11 @@ EVENTFUL_ROOT = [
 def eventful(view):
     if view.turn.parent_thread_id:
         return Step(lambda view: [], fail=400) if "fail" in view.heard else say("late", delay=30)
-    return say("compacted") if "summary so far" in "".join(view.heard) else EVENTFUL_ROOT[len(view.seen)]
+    if "summary so far" in "".join(view.heard):
+        return say("compacted")
+    # Without the reasoning item: mail that arrives after one makes Codex drop the rest of the reply.
+    step = EVENTFUL_ROOT[len(view.seen)]
+    return replace(step, items=lambda view: step.items(view)[1:])
 
 
 def replies(exchanges):
