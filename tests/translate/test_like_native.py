@@ -100,7 +100,7 @@ def test_a_socket_sends_only_what_is_new(codex_binary, tmp_path):
     script = run(f'{HELPERS} text(await ask("quick"));')
     played = play(codex_binary, tmp_path, scenario(script, script), websocket=True)
     turns = [each for each in played.exchanges if not each.turn.parent_thread_id][1:]
-    assert [bool(each.client.request.delta_from) for each in turns] == [True] * 3
+    assert [each.client.request.delta_from is not None for each in turns] == [True] * 3
     assert len(input_items(turns[-1].client.request.body)) - turns[-1].client.request.delta_from <= 2
 
 

@@ -23,7 +23,7 @@ from threadtap.proxy.relay import Relay, once
 from threadtap.proxy.routing import Routing
 from threadtap.proxy.settings import ProxySettings
 from threadtap.proxy.tuning import tune
-from threadtap.proxy.upstream import Endpoint, read_ca, read_upstream, trusted_roots
+from threadtap.proxy.upstream import Endpoint, public_roots, read_ca, read_upstream
 from threadtap.wire.exchange import Sink
 from threadtap.wire.limits import MAX_BODY_BYTES
 
@@ -56,15 +56,19 @@ def running_proxy(settings: ProxySettings, sink: Sink | None, notify: Callable[[
     routing = Routing(settings, upstream, notify)
     private_ca = read_ca(settings.upstream_ca)
     _check_port(settings.port)
-    logging.getLogger("mitmproxy").setLevel(logging.CRITICAL)  # Codex may own the terminal
-    with tempfile.TemporaryDirectory(prefix="threadtap-") as scratch:
-        folder = Path(scratch)
-        (folder / "roots.pem").write_bytes(trusted_roots(private_ca))
+    for name in ("mitmproxy", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # Codex may own the terminal
+    with contextlib.ExitStack() as stack:
+        chosen = _options(settings, upstream)
+        if private_ca or settings.forward:  # otherwise it writes nothing, and starts on a full disk
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="threadtap-")))
+            (roots := scratch / "roots.pem").write_bytes(public_roots().read_bytes() + b"\n" + private_ca)
+            chosen.update(confdir=str(settings.ca_folder or scratch), ssl_verify_upstream_trusted_ca=str(roots))
         pipeline = Pipeline(settings.mode, notify, settings.transforms, refuse_ciphertext=settings.refuse_ciphertext)
         relay = Relay(pipeline, sink and Recorder(sink, notify))
         relay.is_watched = routing.is_upstream
         started: Future[tuple[master.Master, int]] = Future()
-        serve = _serve(_options(settings, upstream, folder), settings.forward, relay, routing, started)
+        serve = _serve(chosen, settings.forward, relay, routing, started)
         thread = threading.Thread(target=asyncio.run, args=(serve,), name="threadtap-proxy", daemon=True)
         thread.start()
         proxy, port = started.result()
@@ -86,15 +90,15 @@ def _check_port(port: int) -> None:
         raise ThreadtapError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; choose another") from None
 
 
-def _options(settings: ProxySettings, upstream: Endpoint, folder: Path) -> dict[str, object]:
+def _options(settings: ProxySettings, upstream: Endpoint) -> dict[str, object]:
     if settings.ca_folder:
         settings.ca_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return {
         "mode": ["regular" if settings.forward else f"reverse:{upstream.scheme}://{upstream.authority}"],
         "listen_host": HOST,
         "listen_port": settings.port,
-        "confdir": str(settings.ca_folder or folder),
-        "ssl_verify_upstream_trusted_ca": str(folder / "roots.pem"),
+        "confdir": os.devnull,
+        "ssl_verify_upstream_trusted_ca": str(public_roots()),
         "keep_host_header": True,  # the guard reads it first
         "body_size_limit": str(MAX_BODY_BYTES),
         "http2": False,

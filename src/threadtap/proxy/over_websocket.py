@@ -42,7 +42,9 @@ class SocketCalls:
             return
         self.end("Codex sent its next request")
         if not sent.get(PREVIOUS) or self._history_bytes > MAX_SOCKET_HISTORY_BYTES:
-            self._client, self._server, self._history_bytes = Chain(), Chain(), 0
+            # Codex may start afresh after a bridge step, which is nothing to the server.
+            is_bridging = not sent.get(PREVIOUS) and self._client.response_id != self._server.response_id
+            self._client, self._server, self._history_bytes = Chain(), self._server if is_bridging else Chain(), 0
         self._history_bytes += len(message.content)
         body = self._client.whole(sent)
         request = replace(self._upgrade, body=body or sent, delta_from=left_out(body or sent, sent))

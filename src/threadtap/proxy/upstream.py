@@ -70,11 +70,10 @@ def proxy_for(scheme: str, host: str, named: str | None) -> Endpoint | None:
     return _endpoint(named if "://" in named else f"http://{named}", "the upstream proxy", "http://127.0.0.1:8080")
 
 
-def trusted_roots(private_ca: bytes) -> bytes:
-    """The public roots, the system's own, and the user's private CA."""
-    system = ssl.get_default_verify_paths().cafile
-    bundles = [Path(path).read_bytes() for path in (certifi.where(), system) if path]
-    return b"\n".join([*bundles, private_ca])
+def public_roots() -> Path:
+    """The system's own, which a company may have added to. SSL_CERT_FILE adds to them, as it does for Codex."""
+    system = Path(ssl.get_default_verify_paths().openssl_cafile)
+    return system if system.is_file() else Path(certifi.where())
 
 
 def read_ca(path: Path | None) -> bytes:

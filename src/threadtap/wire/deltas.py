@@ -35,9 +35,18 @@ class Chain:
     def shortest(self, body: JsonObject) -> JsonObject:
         """The message for a whole request: a delta where it extends this conversation."""
         items, known = input_items(body), len(self.items)
-        if self.response_id and items[:known] == self.items:
+        if self.response_id and len(items) >= known and all(map(_is_echo, items, self.items)):
             return body | {PREVIOUS: self.response_id, "input": items[known:]}
         return body
+
+
+def _is_echo(item: JsonObject, known: JsonObject) -> bool:
+    """Codex spells out as null some fields that the server left out."""
+    return item is known or item == known or _stated(item) == _stated(known)
+
+
+def _stated(item: JsonObject) -> JsonObject:
+    return {name: value for name, value in item.items() if value is not None}
 
 
 def left_out(body: JsonObject, message: JsonObject) -> int | None:

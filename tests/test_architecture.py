@@ -1,0 +1,37 @@
+"""Imports point one way, and the commands that only read stay light."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parent.parent
+PACKAGE = CHECKOUT / "src" / "threadtap"
+LAYERS = [{"errors"}, {"wire"}, {"translate", "store", "transforms"}, {"evidence", "proxy", "codex"}, {"lab"}, {"cli"}]
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = (f"{getattr(node, 'module', '')}.{alias.name}".strip(".") for alias in node.names)
+            yield from (name.split(".")[1] for name in names if name.startswith("threadtap."))
+
+
+@pytest.mark.parametrize("part", sorted(set().union(*LAYERS)))
+def test_a_part_imports_only_from_the_layers_below(part):
+    below = set().union(*LAYERS[: next(index for index, layer in enumerate(LAYERS) if part in layer)])
+    files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
+    assert files
+    assert {(path.name, name) for path in files for name in imported_parts(path) if name not in {part, *below}} == set()
+
+
+def test_every_part_has_a_layer():
+    assert {path.stem for path in PACKAGE.iterdir() if path.stem[0] != "_"} - {"py"} == set().union(*LAYERS)
+
+
+@pytest.mark.parametrize("command", ["ls", "tree", "classify", "token", "show", "export"])
+def test_reading_does_not_import_mitmproxy(command):
+    words = [sys.executable, "-X", "importtime", "-m", "threadtap", command, CHECKOUT / "captures" / "query1.txt"]
+    assert "mitmproxy" not in subprocess.run(words, capture_output=True, text=True, check=True).stderr
