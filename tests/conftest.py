@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 
 pytest_plugins = ["support.fixtures"]
 
-AMBIENT = ("OPENAI_", "CODEX_", "THREADTAP_HOME", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+AMBIENT = ("OPENAI_", "CODEX_", "THREADTAP_HOME", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT")
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,8 @@ from threadtap.wire.items import OUTPUT_TYPES, input_items, text_of
 UNSANDBOXED = ("--dangerously-bypass-approvals-and-sandbox",)
 HELPERS = """
 const spawn = async (message, more) => (await tools.multi_agent_v1__spawn_agent({ message, ...more })).agent_id;
-const wait = async (id, timeout_ms = 30000) => (await tools.multi_agent_v1__wait_agent({ targets: [id], timeout_ms })).status[id];
+const wait = async (id, timeout_ms = 30000) =>
+  (await tools.multi_agent_v1__wait_agent({ targets: [id], timeout_ms })).status[id];
 const ask = async (message, more) => (await wait(await spawn(message, more))).completed;
 const sh = async (cmd) => (await tools.exec_command({ cmd, login: false })).output.trim();
 const sleep = (ms) => new Promise((done) => setTimeout(done, ms));

@@ -23,8 +23,10 @@ TRAPS = {
     "more children than the list remembers": """const ids = [];
         for (let n = 0; n < 5; n++) { ids.push(await spawn("quick")); await wait(ids[n]); }
         for (const id of ids) text(await wait(id));""",
-    "the script's own notify": 'notify("one"); const got = await ask("quick"); notify("two"); await sleep(200); text(got);',
-    "a pending timer": 'const timer = setTimeout(() => text("late"), 60000); text(await ask("quick")); clearTimeout(timer);',
+    "the script's own notify": """notify("one"); const got = await ask("quick");
+        notify("two"); await sleep(200); text(got);""",
+    "a pending timer": """const timer = setTimeout(() => text("late"), 60000);
+        text(await ask("quick")); clearTimeout(timer);""",
     "a race with a timer": """const id = await spawn("stuck");
         text(await Promise.race([wait(id), sleep(300).then(() => "timer")]));""",
     "clocks and random numbers": """const [at, drawn] = [Date.now(), Math.random()];
@@ -122,7 +124,7 @@ def statement(rng, depth, budget):
         f'store("n", (load("n") ?? 0) + {number}); text(load("n"));',
         f"await sleep({number % 40}); text(++counter);",
         f'text(await Promise.all([sleep(30).then(() => ++counter), sh("echo {number}")]));',
-        'await tools.multi_agent_v1__close_agent({ target: "00000000-0000-0000-0000-000000000000" }).catch(() => text("no"));',
+        'await tools.multi_agent_v1__close_agent({ target: "nobody" }).catch(() => text("no"));',
     ]
     asking = ['text(await once("quick"));', 'text(await Promise.all([once("quick"), once("other"), sh("echo both")]));']
     if depth and rng.random() < 0.6:
@@ -130,7 +132,7 @@ def statement(rng, depth, budget):
         return rng.choice(
             [
                 f"for (let n = 0; n < 2; n++) {{ {inner} }}",
-                f'try {{ {inner} throw new Error("e{number}"); }} catch (error) {{ text(error.message); }} finally {{ text(counter); }}',
+                f'try {{ {inner} throw "e{number}"; }} catch (error) {{ text(error); }} finally {{ text(counter); }}',
                 f"await (async () => {{ {inner} }})();",
             ]
         )

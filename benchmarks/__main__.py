@@ -1,0 +1,19 @@
+import argparse
+import asyncio
+import warnings
+
+from benchmarks import growth, speed
+
+MEASURES = {
+    measure.__name__: measure
+    for measure in (speed.first_event, speed.long_reply, speed.delegation, growth.disk, growth.many_exchanges)
+}
+
+parser = argparse.ArgumentParser(prog="scripts/bench", description="Measures threadtap against its targets.")
+parser.add_argument("names", nargs="*", metavar="MEASURE", help=f"any of {', '.join(MEASURES)}; default: all")
+names = parser.parse_args().names or list(MEASURES)
+if unknown := set(names) - MEASURES.keys():
+    parser.error(f"no such measure: {', '.join(sorted(unknown))}")
+warnings.simplefilter("ignore", ResourceWarning)  # aiohttp's, about large bodies
+for name in names:
+    asyncio.run(MEASURES[name]())

@@ -1,0 +1,90 @@
+"""What grows with use: disk, memory, and the time of the commands."""
+
+import asyncio
+import os
+import subprocess
+import time
+from statistics import median
+
+import aiohttp
+
+from benchmarks.contenders import BIN, CLAUDE_TAP, DIRECT, THREADTAP, started
+from benchmarks.report import figures, target
+from benchmarks.traffic import WORDS, Conversation, post
+
+MB = 1e6
+TURNS_IN_A_SESSION, AT_A_TIME = 25, 16
+
+
+async def session(name, upstream, turns):
+    """Bytes on disk, bytes sent, and the size and the time of the latest requests."""
+    conversation, sent, times = Conversation(), 0, []
+    with started(name, upstream.port) as proxy:
+        async with aiohttp.ClientSession() as client:
+            for turn in range(turns):
+                sent += len(data := conversation.next_request())
+                times.append((await post(client, proxy.port, data))[1])
+                if turn >= turns - 12:
+                    proxy.settle()
+        return proxy.disk_bytes(), sent, len(data), median(times[-11:])
+
+
+async def disk():
+    with started(DIRECT) as upstream:
+        ours, sent, size, taken = await session(THREADTAP, upstream, 200)
+        theirs, *_ = await session(CLAUDE_TAP, upstream, 200)
+        longer, _, later_size, later_taken = await session(THREADTAP, upstream, 2000)
+    figures("A 200-turn session", "KB", {"sent": sent / 1e3, CLAUDE_TAP: theirs / 1e3, THREADTAP: ours / 1e3})
+    target("percent of the bytes sent", 100 * ours / sent, 2)
+    target("times claude-tap's", ours / theirs, 0.1)
+    figures("A 2,000-turn session", "KB", {THREADTAP: longer / 1e3})
+    target("times the disk of 200 turns", longer / ours, 12)
+    target("growth of a request's time, beside that of its size", later_taken / taken, round(later_size / size, 1))
+
+
+async def fill(proxy, exchanges, turns=TURNS_IN_A_SESSION):
+    """Returns the proxy's resident memory after each session, in MB."""
+    seeds, memory = iter(range(exchanges // turns)), []
+
+    async def talk(client):
+        for seed in seeds:
+            conversation = Conversation(seed)
+            for _ in range(turns):
+                await post(client, proxy.port, conversation.next_request())
+            memory.append(proxy.process.memory_info().rss / MB)
+
+    async with aiohttp.ClientSession() as client:
+        await asyncio.gather(*(talk(client) for _ in range(AT_A_TIME)))
+    proxy.settle()
+    return memory
+
+
+def timed(home, program, *words):
+    times = []
+    for _ in range(9):
+        start = time.perf_counter()
+        environment = os.environ | {"THREADTAP_HOME": str(home)}
+        subprocess.run([BIN / program, *words], env=environment, capture_output=True, check=True)
+        times.append(1000 * (time.perf_counter() - start))
+    return median(times)
+
+
+async def many_exchanges():
+    with (
+        started(DIRECT) as upstream,
+        started(THREADTAP, upstream.port) as few,
+        started(THREADTAP, upstream.port) as many,
+    ):
+        await fill(few, 10, turns=10)
+        memory = await fill(many, 10_000)
+        warm, last = median(memory[80:120]), median(memory[-40:])
+        figures("Memory over 10,000 exchanges", "MB", {"after 2,500": warm, "at the end": last, "peak": max(memory)})
+        target("peak MB", max(memory), 150)
+        target("the end, times that after 2,500", last / warm, 1.1)
+        for words in (["ls"], ["tree"], ["search", f"{WORDS[7]} {WORDS[8]}"]):
+            small, large = (timed(proxy.home, "threadtap", *words) for proxy in (few, many))
+            figures(f"`{words[0]}`", "ms", {"10 exchanges": small, "10,000 exchanges": large})
+            target("times as long", large / small, 2)
+        ours, theirs = timed(few.home, "threadtap", "--help"), timed(few.home, "mitmdump", "--version")
+    figures("Start-up", "ms", {"mitmdump --version": theirs, "threadtap --help": ours})
+    target("times mitmdump's", ours / theirs, 0.333)
