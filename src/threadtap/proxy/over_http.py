@@ -10,10 +10,11 @@ from threadtap.proxy import streaming
 from threadtap.proxy.control import hang_up
 from threadtap.proxy.draft import Draft, headers_of, request_of
 from threadtap.proxy.pipeline import Pipeline
+from threadtap.proxy.resent import Resent
 from threadtap.translate.reply import Rewriter
 from threadtap.translate.translator import Local
 from threadtap.wire.compression import decompress, zstd
-from threadtap.wire.jsondata import JsonObject, encode_within_nesting, parse_object
+from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.metadata import TURN_METADATA
 from threadtap.wire.sse import encode_event
 
@@ -26,8 +27,10 @@ def json_response(status: int, body: JsonObject) -> http.Response:
 
 
 class HttpCall:
-    def __init__(self, flow: http.HTTPFlow, pipeline: Pipeline, record: Callable[[Draft], None]) -> None:
-        self._flow, self._pipeline, self._record = flow, pipeline, record
+    def __init__(
+        self, flow: http.HTTPFlow, pipeline: Pipeline, resent: Resent, record: Callable[[Draft], None]
+    ) -> None:
+        self._flow, self._pipeline, self._resent, self._record = flow, pipeline, resent, record
         self._rewriter: Rewriter | None = None
         raw = flow.request.raw_content or b""
         self._sent = (raw, flow.request.headers.get(ENCODING, ""))
@@ -67,7 +70,7 @@ class HttpCall:
     def _rewrite(self) -> None:
         request, draft = self._flow.request, self._draft
         data = decompress(*self._sent)
-        body = parse_object(data, "its body")
+        body = self._resent.parse(data)
         draft.request, draft.unread, draft.size = replace(draft.request, body=body), None, len(data)
         outcome = self._pipeline.request(body, request.headers.get(TURN_METADATA, ""))
         if isinstance(outcome, Local):
@@ -77,7 +80,7 @@ class HttpCall:
         self._rewriter = outcome.rewriter
         if outcome.body is body:
             return
-        data = encode_within_nesting(outcome.body, "its body")
+        data = self._resent.encode(outcome.body)
         if request.headers.get(ENCODING, "").lower() == "zstd":
             data = zstd.compress(data, FASTEST)
         else:

@@ -18,6 +18,7 @@ from threadtap.proxy.over_http import HttpCall
 from threadtap.proxy.over_websocket import SocketCalls
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.recorder import Recorder
+from threadtap.proxy.resent import Resent
 
 PATHS = ("/responses", "/responses/compact")
 MOST_NOTICES = 100
@@ -42,6 +43,7 @@ class Relay:
         self.pipeline, self.recorder = pipeline, recorder
         self.is_watched: Callable[[http.Request], bool] = lambda request: True
         self._keeps_messages = keeps_messages
+        self._resent = Resent()
         self._calls: dict[str, HttpCall] = {}
         self._sockets: dict[str, SocketCalls] = {}
 
@@ -54,7 +56,7 @@ class Relay:
             return
         if self.recorder:
             await self.recorder.make_room()
-        call = self._calls[flow.id] = HttpCall(flow, self.pipeline, self._record)
+        call = self._calls[flow.id] = HttpCall(flow, self.pipeline, self._resent, self._record)
         call.request()
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:

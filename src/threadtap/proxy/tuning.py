@@ -4,9 +4,13 @@ from collections.abc import Generator
 from dataclasses import replace
 from typing import Any
 
+import h11
+from h11._readers import ChunkedReader
+from h11._receivebuffer import ReceiveBuffer
 from mitmproxy import options
 from mitmproxy.proxy import server
 from mitmproxy.proxy.layers import websocket
+from mitmproxy.proxy.layers.http import _http1
 from wsproto.events import CloseConnection, Event, Message
 from wsproto.frame_protocol import CloseReason
 
@@ -41,7 +45,31 @@ class WholeMessages(websocket.WebsocketConnection):
                 yield replace(event, data=whole)
 
 
+class JoinedChunks(ChunkedReader):
+    """Hands on all the chunks that have arrived as one. A model sends one per token, and each costs a trip through
+    mitmproxy's layers."""
+
+    _after: h11.EndOfMessage | h11.ProtocolError | None = None
+
+    def __call__(self, buf: ReceiveBuffer) -> h11.Data | h11.EndOfMessage | None:
+        pieces = []
+        try:
+            while not self._after and (event := super().__call__(buf)):
+                if isinstance(event, h11.Data):
+                    pieces.append(event.data)
+                else:
+                    self._after = event
+        except h11.ProtocolError as error:
+            self._after = error
+        if pieces:
+            return h11.Data(b"".join(pieces))
+        if isinstance(self._after, Exception):
+            raise self._after
+        return self._after
+
+
 def tune(settings: options.Options) -> None:
+    vars(_http1).update(ChunkedReader=JoinedChunks)
     websocket.WebsocketConnection = WholeMessages  # type: ignore[misc]
     websocket.Fragmentizer.FRAGMENT_SIZE = 4 * MAX_BODY_BYTES
     # A local answer must not wait for, or depend on, a connection to the server.

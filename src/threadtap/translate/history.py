@@ -12,13 +12,12 @@ from threadtap.translate.mail import delivered_mail, status_of
 from threadtap.wire.items import CALL_TYPES, FINAL_ANSWER, OUTPUT_TYPES, Mail, notification, text_of
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object
 
+Readable = Callable[[JsonObject, Mail], JsonObject]
 NEVER = -1
 
 
 class History:
-    def __init__(
-        self, items: list[JsonObject], remembered: dict[str, Agent], readable: Callable[[JsonObject, Mail], JsonObject]
-    ) -> None:
+    def __init__(self, remembered: dict[str, Agent], readable: Readable) -> None:
         self.jobs: dict[str, Job] = {}
         self.roster = Roster(remembered)
         self.has_sealed_mail = False
@@ -29,8 +28,16 @@ class History:
         self._yielded: dict[str, ScriptJob] = {}  # by Codex's cell id
         self._position = 0
         self._last_model_item = self._last_prompt = self._last_typed = NEVER
-        for item in items:
+        self._items: list[JsonObject] = []
+
+    def leads_to(self, items: list[JsonObject], readable: Readable) -> bool:
+        """Whether reading on gives what reading `items` afresh would."""
+        return self._readable is readable and items[: len(self._items)] == self._items
+
+    def read_on(self, items: list[JsonObject]) -> None:
+        for item in items[len(self._items) :]:
             self._read(item)
+        self._items = items
 
     def folded(self) -> list[JsonObject]:
         return [

@@ -53,9 +53,11 @@ def with_namespace(body: JsonObject, change: Callable[[JsonObject], list[JsonObj
             return owner
         return owner | {"tools": [new for old in tools for new in (change(old) if is_v2_namespace(old) else [old])]}
 
-    pairs = [(item, holder(item) if item.get("type") in TOOL_LIST_ITEMS else item) for item in input_items(body)]
-    kept = [new for old, new in pairs if new is old or new["tools"] or "call_id" in new]
-    return holder(body) | {"input": kept}
+    items = input_items(body)
+    for index in reversed([index for index, item in enumerate(items) if item.get("type") in TOOL_LIST_ITEMS]):
+        new = holder(items[index])
+        items[index : index + 1] = [new] if new is items[index] or new["tools"] or "call_id" in new else []
+    return holder(body) | {"input": items}
 
 
 def with_developer_text(items: list[JsonObject], change: Callable[[str], str]) -> list[JsonObject]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from threadtap.errors import ThreadtapError
 from threadtap.translate import carriers, plain
 from threadtap.translate.bridge import Bridge
-from threadtap.translate.history import History
+from threadtap.translate.history import History, Readable
 from threadtap.translate.jobs import OWN_CALL, short_hash
 from threadtap.translate.mail import to_plain_message, to_v1_message
 from threadtap.translate.memory import MOST_HELD_USAGES, Memory, ThreadMemory
@@ -19,6 +19,7 @@ from threadtap.wire.exchange import Mode
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, embedded_object
 from threadtap.wire.metadata import Turn
+from threadtap.wire.recent import Recent
 from threadtap.wire.tools import called_tool
 
 SEALED = "this thread holds agent messages that the server encrypted before threadtap was in the way"
@@ -48,13 +49,13 @@ class Translator:
     ) -> None:
         self._mode, self._notify, self._refuse_ciphertext, self._clock_ms = mode, notify, refuse_ciphertext, clock_ms
         self._memory = Memory()
+        self._histories: Recent[History] = Recent()
 
     def request(self, body: JsonObject, turn: Turn) -> Forward | Local:
         items, surface = input_items(body), read_surface(body)
         memory = self._memory.of(turn.thread_id)
         to_v1 = self._mode == "v1" and not surface.nests_v2
-        history = History(items, memory.agents, to_v1_message if to_v1 else to_plain_message)
-        memory.agents = history.roster.agents
+        history = self._history(items, memory, to_v1_message if to_v1 else to_plain_message)
         if history.has_sealed_mail and self._refuse_ciphertext:
             raise ThreadtapError(SEALED_REFUSAL)
         if surface.nests_v2 and not history.jobs:
@@ -83,11 +84,19 @@ class Translator:
         rewriter = BridgeRewriter(surface, turn_tag, seed, self._clock_ms, memory.held_usage.append, has_open_job)
         return Forward(upstream, rewriter)
 
+    def _history(self, items: list[JsonObject], memory: ThreadMemory, readable: Readable) -> History:
+        earlier = self._histories.take(lambda history: history.roster.agents is memory.agents)
+        history = earlier if earlier and earlier.leads_to(items, readable) else History(memory.agents, readable)
+        history.read_on(items)
+        memory.agents = history.roster.agents
+        self._histories.keep(history)
+        return history
+
     def _with_model_v2_calls(self, history: History, surface: Surface, *, every_call: bool) -> list[JsonObject]:
         """The folded history. A V2 call with a plain message must leave the namespace whose messages are tokens."""
         items, free, is_sealed = history.folded(), plain.free_namespace(surface), history.has_sealed_mail
         for index, item in enumerate(items):
-            if not (tool := called_tool(item, surface.namespace)):
+            if item.get("type") != "function_call" or not (tool := called_tool(item, surface.namespace)):
                 continue
             if plain.holds_ciphertext(item):
                 is_sealed = True
