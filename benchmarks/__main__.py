@@ -2,12 +2,10 @@ import argparse
 import asyncio
 import warnings
 
-from benchmarks import growth, speed
+from benchmarks import growth, speed, viewing
 
-MEASURES = {
-    measure.__name__: measure
-    for measure in (speed.first_event, speed.long_reply, speed.delegation, growth.disk, growth.many_exchanges)
-}
+ALL = (speed.first_event, speed.long_reply, speed.delegation, growth.disk, growth.many_exchanges, viewing.viewer)
+MEASURES = {measure.__name__: measure for measure in ALL}
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description="Measures threadtap against its targets.")
 parser.add_argument("names", nargs="*", metavar="MEASURE", help=f"any of {', '.join(MEASURES)}; default: all")

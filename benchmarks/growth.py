@@ -11,6 +11,7 @@ import aiohttp
 from benchmarks.contenders import BIN, CLAUDE_TAP, DIRECT, THREADTAP, started
 from benchmarks.report import figures, target
 from benchmarks.traffic import WORDS, Conversation, post
+from threadtap.store.database import Store
 
 MB = 1e6
 TURNS_IN_A_SESSION, AT_A_TIME = 25, 16
@@ -77,6 +78,8 @@ async def many_exchanges():
     ):
         await fill(few, 10, turns=10)
         memory = await fill(many, 10_000)
+        with Store.open(many.home) as store:
+            assert sum(session.exchanges for session in store.sessions()) == 10_000
         warm, last = median(memory[80:120]), median(memory[-40:])
         figures("Memory over 10,000 exchanges", "MB", {"after 2,500": warm, "at the end": last, "peak": max(memory)})
         target("peak MB", max(memory), 150)
