@@ -169,6 +169,13 @@ def test_messages_are_only_those_between_agents(real_traffic, translated):
         assert PROMPT in exported(exchanges, "text")
 
 
+@pytest.mark.parametrize(("kind", "is_included"), [("thread_spawn", True), ("guardian", False)])
+def test_what_codex_tells_a_reviewer_of_its_own_is_no_message(kind, is_included):
+    turn = json.dumps({"thread_id": "child", "parent_thread_id": "root", "subagent_kind": kind})
+    body = {"input": [message("user", CANARY)], "client_metadata": {"x-codex-turn-metadata": turn}}
+    assert (CANARY in exported([Exchange("e", "s", 1, Side(Request(body=body)))], "messages")) == is_included
+
+
 def holding(text):
     pieces = [{"type": "response.output_text.delta", "delta": text[at : at + 9]} for at in range(0, len(text), 9)]
     call = {"type": "function_call", "name": "shell", "arguments": json.dumps({"cmd": f"echo\n{text}"})}

@@ -10,6 +10,7 @@ from threadtap.evidence.redaction.masks import Masks
 from threadtap.evidence.redaction.values import Values
 from threadtap.evidence.redaction.vocabulary import CLIENT
 from threadtap.evidence.tree import build_tree
+from threadtap.wire.classify import classify_all
 from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.exchange import Exchange, Headers, Reply, Request, Side
 from threadtap.wire.jsondata import JsonObject, embedded_object, to_json
@@ -111,6 +112,9 @@ def redact(exchanges: Sequence[Exchange], include: Include = None) -> list[Excha
     """Under a new key."""
     if include != "messages":
         return Redactor(() if include else None, all_text=include == "text").exchanges(exchanges)
-    events = (event for root in build_tree(exchanges) for agent in root.walk() for event in agent.events)
+    # Codex hands the children that it starts itself, such as a reviewer, the user's transcript as their task.
+    unspawned = {found.thread for found in classify_all(exchanges) if found.agent == "child" and not found.spawned}
+    agents = (agent for root in build_tree(exchanges) for agent in root.walk() if agent.thread not in unspawned)
+    events = (event for agent in agents for event in agent.events)
     between_agents = (event for event in events if event.kind in MESSAGE_KINDS and event.recipient != USER)
     return Redactor({event.text.strip() for event in between_agents}).exchanges(exchanges)

@@ -1,6 +1,7 @@
 """What the page needs to draw a session, without opening an exchange."""
 
 from dataclasses import asdict
+from operator import attrgetter
 
 from threadtap.evidence.agents import Agent, Event
 from threadtap.evidence.tree import stored_tree
@@ -22,17 +23,15 @@ def session_list(store: Store, first: str = "", limit: int | None = MOST_SESSION
 
 def overview(store: Store, session: str) -> JsonObject:
     roots = stored_tree(store, session)
-    events = sorted((event for root in roots for agent in root.walk() for event in agent.events), key=_moment)
+    events = sorted(
+        (event for root in roots for agent in root.walk() for event in agent.events), key=attrgetter("moment")
+    )
     calls = sorted(store.summaries(session), key=lambda summary: summary.started_at)
     return {
         "agents": [agent for root in roots for agent in _agents(root, depth=0)],
         "events": [_event(event) for event in events],
         "calls": [{name: getattr(call, name) for name in CALL_FIELDS} for call in calls],
     }
-
-
-def _moment(event: Event) -> tuple[float, int]:
-    return event.moment
 
 
 def _agents(agent: Agent, depth: int) -> list[JsonObject]:

@@ -8,12 +8,12 @@ from datetime import datetime
 from urllib.parse import urlsplit
 
 from threadtap.errors import ThreadtapError
-from threadtap.store.readers.documents import Warn, check_nesting, read_json
+from threadtap.store.readers.documents import Warn, read_json
 from threadtap.wire.compression import decompress
 from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.events import is_finished
 from threadtap.wire.exchange import Headers, Reply, Request, Transport, header
-from threadtap.wire.jsondata import JsonObject, embedded_object
+from threadtap.wire.jsondata import JsonObject, embedded_object, encode_within_nesting
 from threadtap.wire.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES, LimitError
 from threadtap.wire.sse import DATA_LINE, block_event, split_blocks
 
@@ -81,7 +81,7 @@ def read_reply(status: int | None, headers: Headers, body: bytes, warn: Warn) ->
     if OBJECT_START.match(body) or not DATA_LINE.search(body):
         response = embedded_object(body)
         if response.get("object") == "response":  # not streamed: the final event carries the same object
-            check_nesting(response, "the reply")
+            encode_within_nesting(response, "the reply")
             return replace(reply, events=[{"type": f"response.{response.get('status')}", "response": response}])
         if status == 200 and not response:
             warn("the reply is cut off, or is not a Responses stream")
@@ -94,7 +94,7 @@ def read_reply(status: int | None, headers: Headers, body: bytes, warn: Warn) ->
             events.append(event)
         elif any(data.strip() != STREAM_END for data in DATA_LINE.findall(block)):
             torn.append(block)
-    check_nesting(events, "an event")
+    encode_within_nesting(events, "an event")
     if not is_finished(events):
         warn(f"the reply is cut off after {len(events)} events")
     elif torn:

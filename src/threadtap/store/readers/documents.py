@@ -7,7 +7,6 @@ from typing import Any
 import orjson
 
 from threadtap.errors import ThreadtapError
-from threadtap.wire.limits import MAX_NESTING
 
 Warn = Callable[[str], None]
 
@@ -33,18 +32,8 @@ def read_json(data: bytes, what: str, warn: Warn, depth: int = WHOLE_ITEMS) -> A
             raise ThreadtapError(f"{what} is not valid JSON: {error}") from None
         if closed:
             warn(f"{what} is cut off; its unfinished end is left out")
-    check_nesting(value, what)
+    encode_within_nesting(value, what)
     return value
-
-
-def check_nesting(value: object, what: str) -> None:
-    """orjson's own limit does the counting, many times faster than a walk in Python."""
-    for _ in range(ORJSON_NESTING - MAX_NESTING):
-        value = [value]
-    try:
-        orjson.dumps(value)
-    except orjson.JSONEncodeError:
-        raise ThreadtapError(f"{what} is nested deeper than the limit of {MAX_NESTING} levels") from None
 
 
 def _closed(text: str, depth: int) -> str | None:

@@ -11,14 +11,14 @@ from threadtap.errors import ThreadtapError
 from threadtap.store.envelope import from_envelope, is_envelope
 from threadtap.store.readers.bodies import Saved, is_request_body, read_reply
 from threadtap.store.readers.burp import read_burp_xml
-from threadtap.store.readers.documents import WHOLE_ITEMS, Warn, check_nesting, read_json
+from threadtap.store.readers.documents import WHOLE_ITEMS, Warn, read_json
 from threadtap.store.readers.har import read_har
 from threadtap.store.readers.rawhttp import START, read_raw_http
 from threadtap.store.readers.rollout import SESSION_META, read_rollout
 from threadtap.wire.compression import decompress
 from threadtap.wire.credentials import without_credentials
 from threadtap.wire.exchange import Exchange, Request
-from threadtap.wire.jsondata import JsonObject, as_object, embedded_object, to_json
+from threadtap.wire.jsondata import JsonObject, as_object, embedded_object, encode_within_nesting, to_json
 from threadtap.wire.limits import MAX_BODY_BYTES, MAX_NESTING, MIB, LimitError
 
 MAX_FILE_BYTES = 1024 * MIB
@@ -104,7 +104,7 @@ def _lines(data: bytes, warn: Warn) -> Iterator[JsonObject]:
     """A killed Codex leaves half a line, and a resumed one writes on below it."""
     for number, line in enumerate(BytesIO(data), 1):
         if record := embedded_object(line):
-            check_nesting(record, f"line {number}")
+            encode_within_nesting(record, f"line {number}")
             yield record
         elif line.strip():
             warn(f"line {number} is cut off or is not a JSON object, and is left out")

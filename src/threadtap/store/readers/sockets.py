@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from threadtap.store.readers.bodies import Saved
-from threadtap.store.readers.documents import Warn, check_nesting
+from threadtap.store.readers.documents import Warn
 from threadtap.wire.deltas import CREATE, Chain, left_out
-from threadtap.wire.events import is_finished
+from threadtap.wire.events import is_finished, socket_status
 from threadtap.wire.exchange import Headers, Reply, Request
-from threadtap.wire.jsondata import JsonObject, embedded_object
+from threadtap.wire.jsondata import JsonObject, embedded_object, encode_within_nesting
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class Frame:
 def read_socket(upgrade: Request, reply_headers: Headers, frames: Iterable[Frame], warn: Warn) -> list[Saved]:
     turns: list[list[tuple[JsonObject, float | None]]] = []  # a request, then its events
     for frame in frames:
-        check_nesting(message := embedded_object(frame.data), "a WebSocket message")
+        encode_within_nesting(message := embedded_object(frame.data), "a WebSocket message")
         if frame.from_client and message.get("type") == CREATE:
             turns.append([(message, frame.at)])
         elif turns and message and not frame.from_client:
@@ -39,7 +39,7 @@ def read_socket(upgrade: Request, reply_headers: Headers, frames: Iterable[Frame
         found.append(
             Saved(
                 replace(upgrade, body=body, delta_from=left_out(body, message)),
-                Reply(_status(events), reply_headers, events),
+                Reply(socket_status(events), reply_headers, events),
                 started_at=sent_at,
                 first_event_ms=min(waits, default=None),
                 duration_ms=max(waits, default=None),
@@ -47,10 +47,3 @@ def read_socket(upgrade: Request, reply_headers: Headers, frames: Iterable[Frame
             )
         )
     return found
-
-
-def _status(events: list[JsonObject]) -> int | None:
-    """A refusal over a WebSocket is an event that names the status."""
-    if not events:
-        return None
-    return status if type(status := events[-1].get("status")) is int else 200

@@ -55,10 +55,11 @@ const classificationTab = (detail) => eachSide(detail, (side) => side.verdicts.m
 function tokensTab(detail, values) {
   const found = [...pick(values, detail.client.items).flatMap((item) => item.tokens), ...detail.tokens];
   const size = (token) => (token.format === "fernet" ? `${token.plaintext_bytes_min}–${token.plaintext_bytes_max}` : "");
-  const rows = found.map((token) => [token.fingerprint, token.position, token.holder, token.issued_at || "not Fernet",
+  const rows = found.map((token) => [token.fingerprint, token.position === token.holder ? token.holder : `${token.position}: ${token.holder}`,
+    token.issued_at || "not Fernet",
     token.decoded_bytes, token.ciphertext_bytes, size(token)]);
   return rows.length
-    ? table(["Fingerprint", "Position", "In", "Issued", "Bytes", "Ciphertext", "Plaintext"], rows)
+    ? table(["Fingerprint", "Where", "Issued", "Bytes", "Ciphertext", "Plaintext"], rows)
     : note("This exchange holds no encrypted token.");
 }
 
