@@ -1,12 +1,15 @@
 """Past a limit, or with a body that makes no sense, the error names the cause and nothing goes upstream."""
 
+import asyncio
 import json
 import socket
 
+import aiohttp
 import httpx
 import pytest
 
 from support.upstreams import EVENTS, HEAD, V2_REQUEST, chunk, raw_server, whole_reply
+from threadtap.lab.server import scripted_server
 from threadtap.proxy.master import running_proxy
 from threadtap.proxy.settings import ProxySettings
 from threadtap.wire.compression import zstd
@@ -69,3 +72,15 @@ def test_an_endless_event_fails_the_response():
             said = next(reply.iter_bytes())
         assert b"response.failed" in said
         assert b"64 MiB" in said
+
+
+def test_too_long_a_message_closes_the_socket():
+    async def closing(url):
+        async with aiohttp.ClientSession() as client, client.ws_connect(url) as connection:
+            await connection.send_bytes(bytes(MAX_BODY_BYTES + 1))
+            return await connection.receive(60)
+
+    with scripted_server() as server, running_proxy(ProxySettings(server.base_url), None, print) as proxy:
+        last = asyncio.run(closing(f"{proxy.base_url}/responses"))
+    assert (last.data, server.exchanges) == (1009, [])
+    assert "128 MiB" in last.extra

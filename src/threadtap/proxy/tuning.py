@@ -77,4 +77,4 @@ def tune(settings: options.Options) -> None:
     if "tcp_timeout" in settings:
         settings.update(tcp_timeout=IDLE_SECONDS)
     else:
-        vars(server).update(CONNECTION_TIMEOUT=IDLE_SECONDS)  # mitmproxy 11
+        vars(server).update(TCP_TIMEOUT=IDLE_SECONDS)  # before it had the option

@@ -7,11 +7,11 @@ from typing import Any
 import orjson
 
 from threadtap.errors import ThreadtapError
+from threadtap.wire.jsondata import ORJSON_NESTING, encode_within_nesting
 
 Warn = Callable[[str], None]
 
 WHOLE_ITEMS = 2  # a body's fields and the members of its lists: half an item would mislead
-ORJSON_NESTING = 254
 MARKS = re.compile(r'"(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+(?P<closed>")?|[\[\]{},]')
 TORN_ESCAPE = re.compile(r"(\\(u\w{0,3})?)?\s*")
 CLOSERS = {"{": "}", "[": "]"}
