@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from store import made_up
 from threadtap.cli.sources import load_exchanges
 from threadtap.cli.styled import as_text
 from threadtap.cli.tree_view import render_tree
@@ -204,3 +205,11 @@ def test_the_drawing():
     ]
     assert "100 more characters" in lines[-1]
     assert "x" * 4_100 in as_text(list(render_tree(roots, full=True))[-1])
+
+
+def test_a_stored_root_that_states_no_thread_keeps_its_totals():
+    child = made_up.exchange("e2", thread="child", parent="root")
+    root = made_up.exchange("e1")
+    root = replace(root, client=replace(root.client, request=Request(body={"input": []})))
+    [found] = stored_tree(Store.in_memory([root, child]), "s1")
+    assert (found.thread, found.input_tokens, len(found.children)) == ("root", 10, 1)

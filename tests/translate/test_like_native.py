@@ -41,7 +41,7 @@ TRAPS = {
 
 
 def scenario(*steps):
-    return Scenario([*steps, say("done")], CHILDREN | {"stuck-once": [say("x", delay=60), say("stopped")]})
+    return Scenario([*steps, say("done")], CHILDREN | {"stuck-once": [say("x", delay=4), say("stopped")]})
 
 
 @pytest.mark.parametrize("trap", TRAPS)

@@ -49,7 +49,7 @@ def stored_tree(store: Store, session: str) -> list[Agent]:
     """The same without opening ordinary turns, whose totals the store has kept."""
     roots, totals = build_tree(store.landmarks(session)), {thread.id: thread for thread in store.threads(session)}
     for agent in (agent for root in roots for agent in root.walk() if agent.model_calls):
-        total = totals[agent.thread]
+        total = totals.get(agent.thread) or totals[""]  # a root that states no id learns it from its children
         agent.model_calls, agent.input_tokens = total.model_calls, total.input_tokens
         agent.cached_tokens, agent.output_tokens = total.cached_tokens, total.output_tokens
     return roots
