@@ -90,7 +90,9 @@ class SocketCalls:
             return
         self._rewriter = outcome.rewriter
         whole = {"type": CREATE} | outcome.body
-        if (delta := self._server.shortest(whole)) != sent:
+        # Unless this request completes, the server may no longer hold what it continues.
+        delta, self._server = self._server.shortest(whole), Chain()
+        if delta != sent:
             message.content = encode_within_nesting(delta, "the message")
         if delta != sent or outcome.body is not body:
             draft.forwarded = replace(self._upgrade, body=whole, delta_from=left_out(whole, delta))
