@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -6,10 +7,11 @@ import pytest
 from mitmproxy import io
 
 from support.proxy import serve, stored
+from threadtap.evidence.redaction import redact
 from threadtap.evidence.report import lab_report
 from threadtap.lab.delegator import PROMPT, TASK
 from threadtap.lab.server import scripted_server
-from threadtap.wire.exchange import Exchange, Request, Side
+from threadtap.wire.exchange import Exchange, Request, Side, header
 from threadtap.wire.items import message
 
 CAPTURES = Path(__file__).parents[2] / "captures"
@@ -41,6 +43,7 @@ def test_the_report_has_each_part(threadtap):
     done = threadtap("export", CAPTURES / "v2-encrypted.json", "--format", "md")
     for part in (
         "codex_exec/0.",
+        "| Proxy mode | `observe` |",
         "| spawn call | Codex | `direct` | encrypted |",
         "a1->>a2: task (encrypted",
         "## Withheld",
@@ -48,6 +51,19 @@ def test_the_report_has_each_part(threadtap):
         assert part in done.stdout
     assert done.stderr == ""
     assert "read it before sharing" in threadtap("export", CAPTURES / "translated.json", "--include", "text").stderr
+
+
+def test_a_report_of_rollouts_names_the_release_and_no_proxy(threadtap, real_traffic):
+    traffic = real_traffic()
+    release = re.search(r"/([0-9.]+)", header(traffic.exchanges[0].client.request.headers, "user-agent"))[1]
+    report = threadtap("export", traffic.sessions, "--format", "md").stdout.splitlines()
+    assert {f"| Codex | `{release}` |", "| Proxy mode | not recorded |"} <= set(report)
+
+
+@pytest.mark.parametrize("stated", ["0.146.0-secret", "secret", {"secret": 1}])
+def test_only_the_numbers_of_a_release_are_kept(stated):
+    [exchange] = redact([Exchange("e", "s", 1, Side(Request(body={})), stated={"cli_version": stated})])
+    assert "secret" not in exchange.stated["cli_version"]
 
 
 def test_captured_text_stays_text_in_the_report():

@@ -63,6 +63,7 @@ def test_a_change_on_the_wire_is_named_once(real_traffic):
     report = matrix_markdown(rows, 1)
     assert "disabled, -, -, - -> v2, -, -, -" in report
     assert "`collaboration.spawn_agent`" in report
+    assert "- tool, in every row: " in report
     assert "spawn_agent(message)" not in report
 
 

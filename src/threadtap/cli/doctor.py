@@ -18,7 +18,7 @@ def register(app: typer.Typer) -> None:
 def doctor(
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[-- codex ARGS...]", help="A Codex command line, for its -m, -p and -c."),
+        typer.Argument(metavar="-- codex ARGS", help="A Codex command line, for its -m, -p and -c."),
     ] = None,
     codex: CodexPath = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,

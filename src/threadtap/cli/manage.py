@@ -27,7 +27,7 @@ def register(app: typer.Typer) -> None:
 
 def import_files(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="A capture file, a folder, or - for standard input.")
+        list[str], typer.Argument(metavar="FILE", help="A capture file, a folder, or - for standard input.")
     ],
     as_json: Json = False,
 ) -> None:
@@ -59,7 +59,7 @@ def import_files(
 
 def prune(
     sessions: Annotated[
-        list[str] | None, typer.Argument(metavar="[SESSION]...", help="The start of a session's id.")
+        list[str] | None, typer.Argument(metavar="SESSION", help="The start of a session's id.")
     ] = None,
     older_than: Annotated[
         str | None,

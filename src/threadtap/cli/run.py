@@ -17,7 +17,7 @@ def register(app: typer.Typer) -> None:
 def run(
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[-- codex ARGS...]", help="Codex's command line. Default: codex.", show_default=False),
+        typer.Argument(metavar="-- codex ARGS", help="Codex's command line. Default: codex.", show_default=False),
     ] = None,
     mode: proxying.ModeOption = ModeName.v1,
     upstream: proxying.UpstreamOption = None,

@@ -24,7 +24,7 @@ SOURCE_HELP = (
 )
 Sources = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[SOURCE]...", help=f"{SOURCE_HELP} Default: the latest session.", show_default=False),
+    typer.Argument(metavar="SOURCE", help=f"{SOURCE_HELP} Default: the latest session.", show_default=False),
 ]
 Names = Sequence[str] | str | None
 NUMBERED = re.compile(r"(.*)#(-?[0-9]{1,9})", re.S)

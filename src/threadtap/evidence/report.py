@@ -13,6 +13,7 @@ from threadtap.evidence.token_table import token_records
 from threadtap.evidence.tree import build_tree
 from threadtap.wire.classify import Classification, classify_all
 from threadtap.wire.exchange import Exchange, header
+from threadtap.wire.jsondata import as_text
 from threadtap.wire.outcome import usage
 from threadtap.wire.placeholders import read_redacted_text
 
@@ -60,16 +61,20 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[s
 
 def _versions(judged: Judged) -> Iterator[str]:
     facts = {
-        "Codex": (header(exchange.client.request.headers, "user-agent") for exchange, _ in judged),
+        "Codex": (_release(exchange) for exchange, _ in judged),
         "Model": (found.model for _, found in judged),
         "Multi-agent version": (found.surface for _, found in judged),
         "Layout": (found.layout for _, found in judged),
         "Transport": (exchange.transport for exchange, _ in judged),
-        "Proxy mode": (exchange.mode for exchange, _ in judged),
+        "Proxy mode": (exchange.mode for exchange, _ in judged if exchange.transport != "rollout"),
         "threadtap": [version("threadtap")],
     }
     known = ((name, ", ".join(map(_code, dict.fromkeys(filter(None, values))))) for name, values in facts.items())
     return _table(("What", "Version"), ((name, values or "not recorded") for name, values in known))
+
+
+def _release(exchange: Exchange) -> str:
+    return header(exchange.client.request.headers, "user-agent") or as_text(exchange.stated.get("cli_version"))
 
 
 def _threads(agents: Sequence[Agent], judged: Judged) -> Iterator[str]:

@@ -51,7 +51,8 @@ def _facts(verb: str, facts: list[str], rows: int) -> Iterator[str]:
         groups[rows - count, kind].append(f"`{name}`")
     yield f"\n{verb} on the wire:" + ("\n" if facts else " nothing.")
     for (spared, kind), names in sorted(groups.items()):
-        yield f"- {kind}, in {rows - spared if spared else 'all'} of {rows} rows: {', '.join(names)}"
+        where = f"{rows - spared} of {rows} rows" if spared else "every row"
+        yield f"- {kind}, in {where}: {', '.join(names)}"
 
 
 def _verdicts(row: Row) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from threadtap.wire.classify_surface import NESTED_NAMES
 from threadtap.wire.clues import V1_SPAWN
 from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.items import ROUTING_HEADER, looks_opaque, notification, read_notification, text_of
-from threadtap.wire.jsondata import JsonObject, as_object, embedded_object, to_json
+from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object, to_json
 from threadtap.wire.metadata import TURN_METADATA
 from threadtap.wire.token_search import TURN_STATE, masked_text
 
@@ -32,6 +32,8 @@ class Values:
     def field(self, key: str, value: object) -> tuple[str, Any]:
         if key == TURN_METADATA:
             return key, self._turn_metadata(embedded_object(value))
+        if key == "cli_version":
+            return key, release[0] if (release := vocabulary.RELEASE.match(as_text(value))) else self._hidden(value)
         if key == "delta":  # a fingerprint for each few characters would be a cipher that is easy to break
             return key, ""
         if key in vocabulary.PRIVATE_KEYS:

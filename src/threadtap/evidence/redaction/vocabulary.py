@@ -88,7 +88,8 @@ _VARIANT = _any(r"""
 _QUALIFIED = rf"{_any(f'{V1_NAMESPACE} {V2_NAMESPACE} {PLAIN_NAMESPACE}')}(?:\.|__){_any(' '.join(sorted(TOOL_WORDS)))}"
 COMPOUND_WORD = re.compile(rf"response\.(?:{_STREAMED}\.)?{_STAGE}|{_FAMILY}(?:-{_VARIANT}){{0,4}}|{_QUALIFIED}|[0-9]")
 ID_PREFIX = re.compile(r"call_tt_|(?:at|resp|msg|amsg|rs|fc|fco|ctc|ctco|call|ws|cmp|req)_")
-CLIENT = re.compile(r"([^/ ]+)/([0-9]{1,2}\.[0-9]{1,3}\.[0-9]{1,2})\b")
+RELEASE = re.compile(r"[0-9]{1,2}\.[0-9]{1,3}\.[0-9]{1,2}\b")
+CLIENT = re.compile(rf"([^/ ]+)/({RELEASE.pattern})")
 
 
 def is_word(text: str) -> bool:
