@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from threadtap.cli.styled import Line, clock, table
 from threadtap.evidence.agents import SHORT_THREAD
+from threadtap.evidence.clipping import clipped
 from threadtap.evidence.oneline import SHORT_ID
 from threadtap.store.listing import ExchangeSummary, SessionSummary
 from threadtap.store.search import Hit
@@ -25,7 +26,7 @@ def session_lines(sessions: Sequence[SessionSummary]) -> Iterator[Line]:
             session.model,
             *(f"{count:,}" for count in (session.threads, session.model_calls)),
             f"{session.input_tokens + session.output_tokens:,}",
-            session.title[:TITLE_CHARACTERS] + "…" * (len(session.title) > TITLE_CHARACTERS),
+            clipped(session.title, TITLE_CHARACTERS),
         ]
         for session in sessions
     ]

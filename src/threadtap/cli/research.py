@@ -25,6 +25,7 @@ def register(app: typer.Typer) -> None:
 def tree(sources: Sources = None, full: Full = False, as_json: Json = False) -> None:
     """Show the agents, and each task, message, interrupt and answer."""
     from threadtap.cli.tree_view import print_tree
+    from threadtap.evidence.agents import all_agents
     from threadtap.evidence.tree import build_tree, stored_tree
 
     with open_source(sources) as source:
@@ -33,7 +34,7 @@ def tree(sources: Sources = None, full: Full = False, as_json: Json = False) -> 
     if not roots:
         warn("the capture holds no request to a model")
     if as_json:
-        say_json_lines(agent.as_json() for root in roots for agent in root.walk())
+        say_json_lines(agent.as_json() for agent in all_agents(roots))
     else:
         print_tree(roots, full=full)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from threadtap.cli.terminal import inert
+from threadtap.evidence.clipping import clipped
 
 Piece = str | tuple[str, str]  # a text, or a text and its style
 Line = Sequence[Piece]
@@ -53,7 +54,7 @@ def shortened(text: str, most_lines: int | None) -> list[str]:
     lines = text.strip("\r\n").replace("\r\n", "\n").split("\n") if text else []
     if most_lines is None:
         return lines
-    kept = [line[:LONGEST_SHORTENED_LINE] + "…" * (len(line) > LONGEST_SHORTENED_LINE) for line in lines[:most_lines]]
+    kept = [clipped(line, LONGEST_SHORTENED_LINE) for line in lines[:most_lines]]
     return kept + [f"… {counted(len(lines) - most_lines, 'more line')} (--full)"] * (len(lines) > most_lines)
 
 

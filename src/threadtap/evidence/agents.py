@@ -1,6 +1,6 @@
 """A team of agents, and what passed between them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -86,3 +86,11 @@ class Agent:
             "children": [child.path for child in self.children],
             "events": [event.as_json() for event in self.events],
         }
+
+
+def all_agents(roots: Iterable[Agent]) -> list[Agent]:
+    return [agent for root in roots for agent in root.walk()]
+
+
+def events_in_order(agents: Iterable[Agent]) -> list[Event]:
+    return sorted((event for agent in agents for event in agent.events), key=lambda event: event.moment)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 
 from threadtap.evidence import notice
-from threadtap.evidence.agents import USER, Agent, Event
+from threadtap.evidence.agents import USER, Agent, Event, all_agents, events_in_order
+from threadtap.evidence.clipping import clipped
 from threadtap.evidence.oneline import SHORT_ID, outcome
 from threadtap.evidence.redaction import Include
 from threadtap.evidence.token_table import token_records
@@ -25,8 +26,8 @@ Judged = list[tuple[Exchange, Classification]]
 def lab_report(exchanges: Sequence[Exchange], include: Include) -> str:
     """Of exchanges that are redacted already."""
     judged = list(zip(exchanges, classify_all(exchanges), strict=True))
-    agents = [agent for root in build_tree(exchanges) for agent in root.walk()]
-    events = sorted((event for agent in agents for event in agent.events), key=lambda event: event.moment)
+    agents = all_agents(build_tree(exchanges))
+    events = events_in_order(agents)
     sections = {
         "Versions": _versions(judged),
         "Threads": _threads(agents, judged),
@@ -130,9 +131,8 @@ def _gist(event: Event) -> str:
 
 def _label(text: str) -> str:
     """Mermaid's entity codes, for all that could be its syntax."""
-    text = " ".join(text.split())
-    clipped = text if len(text) <= LONGEST_LABEL else f"{text[:LONGEST_LABEL]}…"
-    return re.sub(r"[^\w ,./*?!…-]", lambda found: f"#{ord(found[0])};", clipped)
+    line = clipped(" ".join(text.split()), LONGEST_LABEL)
+    return re.sub(r"[^\w ,./*?!…-]", lambda found: f"#{ord(found[0])};", line)
 
 
 def _sequence(agents: Sequence[Agent], events: Sequence[Event]) -> Iterator[str]:
@@ -142,7 +142,7 @@ def _sequence(agents: Sequence[Agent], events: Sequence[Event]) -> Iterator[str]
     yield from (f"    participant {actors[path]} as {_label(label) or 'agent'}" for path, label in labels.items())
     for event in events[: 2 * MOST_ROWS]:
         arrow = "-->>" if event.kind in ("answer", "error") else "->>"
-        gist = f" ({_label(_gist(event))})" if _gist(event) else ""
+        gist = f" ({_label(text)})" if (text := _gist(event)) else ""
         yield f"    {actors[event.sender]}{arrow}{actors[event.recipient]}: {event.kind}{gist}"
     yield from [f"    Note over a0: {len(events) - 2 * MOST_ROWS} more"] if len(events) > 2 * MOST_ROWS else []
     yield "```"
@@ -150,6 +150,6 @@ def _sequence(agents: Sequence[Agent], events: Sequence[Event]) -> Iterator[str]
 
 def _messages(events: Sequence[Event]) -> Iterator[str]:
     for event in (event for event in events if event.text and not read_redacted_text(event.text)):
-        text = event.text[:LONGEST_MESSAGE] + "…" * (len(event.text) > LONGEST_MESSAGE)
+        text = clipped(event.text, LONGEST_MESSAGE)
         yield from (f"{event.kind.capitalize()} from {_code(event.sender)} to {_code(event.recipient)}:", "")
         yield from (*(f"    {line}" for line in text.splitlines()), "")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from threadtap.evidence.agents import Agent
+from threadtap.evidence.agents import Agent, all_agents
 from threadtap.evidence.tree_links import Team
 from threadtap.evidence.tree_thread import ThreadLog
 from threadtap.store.database import Store
@@ -32,7 +32,7 @@ class TreeBuilder:
     def roots(self) -> list[Agent]:
         """The tree so far, which later exchanges leave as it is."""
         roots = [root for threads in self._sessions.values() for root in Team(list(threads.values())).roots]
-        for agent in (agent for root in roots for agent in root.walk()):
+        for agent in all_agents(roots):
             agent.children.sort(key=lambda child: child.started_at)
         return sorted(roots, key=lambda root: root.started_at)
 
@@ -48,7 +48,7 @@ def build_tree(exchanges: Iterable[Exchange]) -> list[Agent]:
 def stored_tree(store: Store, session: str) -> list[Agent]:
     """The same without opening ordinary turns, whose totals the store has kept."""
     roots, totals = build_tree(store.landmarks(session)), {thread.id: thread for thread in store.threads(session)}
-    for agent in (agent for root in roots for agent in root.walk() if agent.model_calls):
+    for agent in (agent for agent in all_agents(roots) if agent.model_calls):
         total = totals.get(agent.thread) or totals[""]  # a root that states no id learns it from its children
         agent.model_calls, agent.input_tokens = total.model_calls, total.input_tokens
         agent.cached_tokens, agent.output_tokens = total.cached_tokens, total.output_tokens

@@ -6,11 +6,12 @@ from os.path import commonprefix
 
 from threadtap.wire.items import FINAL_ANSWER, OUTPUT_TYPES, input_items, read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, as_text, to_json
+from threadtap.wire.metadata import UUID
 from threadtap.wire.token_search import masked_text
 
 # What Codex makes up afresh and the model may repeat: V1's agent ids, V2's paths, and a running command's number.
 NAMES = (
-    re.compile(r"()\b([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b"),
+    re.compile(rf"()\b({UUID.pattern})\b"),
     re.compile(r"()(/root(?:/[a-z0-9_]+)+)"),
     re.compile(r"(session(?:_id| ID)[\\\"': ]+)(\d+)"),
 )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from textwrap import wrap
 
+from threadtap.evidence.clipping import clipped
 from threadtap.transforms import load_program
 from threadtap.wire.agent_calls import read_agent_call
 from threadtap.wire.events import last_response, output_items
@@ -97,5 +98,4 @@ def _payload(call: JsonObject) -> str:
 
 
 def _brief(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= LONGEST_TEXT else f"{line[:LONGEST_TEXT]}…"
+    return clipped(" ".join(text.split()), LONGEST_TEXT)

@@ -1,7 +1,7 @@
 """Whether a thread that is only observed needs a rewriting mode, because one began it."""
 
-from threadtap.translate.jobs import OWN_CALL
 from threadtap.translate.mail import delivered_mail
+from threadtap.wire.agent_calls import PROXY_CALL
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text
 
@@ -15,7 +15,7 @@ UNSEALED = (
 def mode_advice(body: JsonObject | None) -> str:
     """Empty if the thread is fine as it is."""
     for item in input_items(body):
-        if as_text(item.get("call_id")).startswith(OWN_CALL):
+        if as_text(item.get("call_id")).startswith(PROXY_CALL):
             return BRIDGED
         mail = delivered_mail(item)
         if mail and not mail.encrypted and any("encrypted_content" in part for part in as_objects(item.get("content"))):

@@ -9,10 +9,10 @@ from threadtap.translate.agents import NOT_FOUND, RUNNING, Roster, Status, is_fi
 from threadtap.translate.jobs import Job, V1Call, short_hash
 from threadtap.translate.mail import distinct_from_tokens
 from threadtap.wire.jsondata import JsonObject, as_object, embedded_object
+from threadtap.wire.metadata import UUID
 
 DEFAULT_WAIT_MS, SHORTEST_WAIT_MS, LONGEST_WAIT_MS = 30_000, 10_000, 3_600_000
 AGENT_PATH = re.compile(r"/root(/[a-z0-9_]+)+")
-THREAD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 NAME_WORDS, NAME_CHARACTERS = 4, 28
 SPAWN_OPTIONS = ("agent_type", "model", "reasoning_effort", "service_tier")
 TYPE_NAMES = {str: "a string", bool: "a boolean", int: "an integer", list: "an array"}
@@ -62,7 +62,7 @@ class Context:
     def open_agent(self, name: str) -> str:
         target = _agent_id(self.argument(name, str, required=True))
         has_begun = any(step.startswith(f"{self.call.id}_") for step in self.job.steps)
-        if THREAD_ID.fullmatch(target) or (self.roster.is_closed(target) and not has_begun):
+        if UUID.fullmatch(target) or (self.roster.is_closed(target) and not has_begun):
             raise _not_found(target)
         return target
 
@@ -128,7 +128,7 @@ V1_TOOLS: dict[str, Callable[[Context], JsonObject]] = {
 
 
 def _listed(context: Context, purpose: str, target: str) -> Status:
-    if THREAD_ID.fullmatch(target):
+    if UUID.fullmatch(target):
         return NOT_FOUND
     context.ask(purpose, "list_agents", path_prefix=target)
     return context.roster.agents[target].status
@@ -153,7 +153,7 @@ def _message(context: Context) -> str:
 
 
 def _agent_id(value: object) -> str:
-    if not isinstance(value, str) or not (AGENT_PATH.fullmatch(value) or THREAD_ID.fullmatch(value)):
+    if not isinstance(value, str) or not (AGENT_PATH.fullmatch(value) or UUID.fullmatch(value)):
         raise Refusal(f"invalid agent id {value}: use the agent_id that spawn_agent returned")
     return value
 

@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 from threadtap.translate import carriers, cells, outputs
 from threadtap.translate.agents import RUNNING, Agent, Roster
-from threadtap.translate.jobs import OWN_CALL, DirectJob, Job, ScriptJob, Slot
+from threadtap.translate.jobs import DirectJob, Job, ScriptJob, Slot
 from threadtap.translate.mail import delivered_mail, status_of
+from threadtap.wire.agent_calls import PROXY_CALL
 from threadtap.wire.items import CALL_TYPES, FINAL_ANSWER, OUTPUT_TYPES, Mail, notification, text_of
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object
 
@@ -87,7 +88,7 @@ class History:
     def _read_call(self, item: JsonObject) -> None:
         call_id = as_text(item.get("call_id"))
         self.roster.new_call()
-        if call_id.startswith(OWN_CALL):
+        if call_id.startswith(PROXY_CALL):
             self._read_own_call(item, call_id)
             return
         self._last_model_item = self._position
@@ -119,7 +120,7 @@ class History:
 
     def _read_output(self, item: JsonObject) -> None:
         call_id = as_text(item.get("call_id"))
-        is_own = call_id.startswith(OWN_CALL)
+        is_own = call_id.startswith(PROXY_CALL)
         slot = self._slots.get(call_id)
         job, step = self._owner(call_id) if is_own else (slot.job if slot else None, "")
         if job:
@@ -156,7 +157,7 @@ class History:
             self._yielded[running[1]] = job
 
     def _owner(self, own_call_id: str) -> tuple[Job | None, str]:
-        key, _, step = own_call_id.removeprefix(OWN_CALL).partition("_")
+        key, _, step = own_call_id.removeprefix(PROXY_CALL).partition("_")
         return self.jobs.get(key), step
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from threadtap.translate import carriers, cells, outputs
+from threadtap.wire.agent_calls import PROXY_CALL
 from threadtap.wire.items import text_part
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, to_json
 
-OWN_CALL = "call_tt_"
 REPORT_PART = re.compile(rf"{cells.REPORT_MARK}(\d+):(\d+)/(\d+):(.*)\.", re.DOTALL)
 STOPPED = "stopped before it finished: the turn was interrupted, or this conversation is a copy made while it ran."
 SHORTEST_LINGER_MS, LONGEST_LINGER_MS = 50, 1_000
@@ -52,7 +52,7 @@ class Job(ABC):
         self.items: list[JsonObject] = []  # all that Codex's history holds of it
 
     def call_id(self, step: str) -> str:
-        return f"{OWN_CALL}{self.key}_{step}"
+        return f"{PROXY_CALL}{self.key}_{step}"
 
     def _stopped(self, what: str) -> str:
         spawns = [output for step, output in self.steps.items() if step.endswith("_spawn")]

@@ -9,11 +9,12 @@ from threadtap.errors import ThreadtapError
 from threadtap.translate import carriers, plain
 from threadtap.translate.bridge import Bridge
 from threadtap.translate.history import History, Readable
-from threadtap.translate.jobs import OWN_CALL, short_hash
+from threadtap.translate.jobs import short_hash
 from threadtap.translate.mail import to_plain_message, to_v1_message
 from threadtap.translate.memory import MOST_HELD_USAGES, Memory, ThreadMemory
 from threadtap.translate.reply import BridgeRewriter, Rewriter
 from threadtap.translate.surface import Surface, read_surface, to_v1_surface
+from threadtap.wire.agent_calls import PROXY_CALL
 from threadtap.wire.events import response_events
 from threadtap.wire.exchange import Mode
 from threadtap.wire.items import input_items
@@ -128,5 +129,9 @@ def _restored_jobs(memory: ThreadMemory, history: History, turn_tag: str, surfac
         return []
     # A server refuses a call that has an id but has lost its reasoning item.
     items = [{name: value for name, value in item.items() if name != "id"} for job in lost.values() for item in job]
-    where = {"name": carriers.TOOL, "namespace": surface.namespace, "call_id": f"{OWN_CALL}{short_hash(*lost)}_restore"}
+    where = {
+        "name": carriers.TOOL,
+        "namespace": surface.namespace,
+        "call_id": f"{PROXY_CALL}{short_hash(*lost)}_restore",
+    }
     return [{"type": "function_call", **where, "arguments": carriers.carrying({"items": items})}]

@@ -1,10 +1,12 @@
 """Which agent a request belongs to."""
 
+import re
 from dataclasses import dataclass
 
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
 
 TURN_METADATA = "x-codex-turn-metadata"
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)  # as a thread's id is
 
 
 @dataclass(frozen=True, slots=True)

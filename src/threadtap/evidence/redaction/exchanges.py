@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal
 from urllib.parse import urlsplit
 
-from threadtap.evidence.agents import USER
+from threadtap.evidence.agents import USER, all_agents
 from threadtap.evidence.redaction.masks import Masks
 from threadtap.evidence.redaction.values import Values
 from threadtap.evidence.redaction.vocabulary import CLIENT
@@ -114,7 +114,7 @@ def redact(exchanges: Sequence[Exchange], include: Include = None) -> list[Excha
         return Redactor(() if include else None, all_text=include == "text").exchanges(exchanges)
     # Codex hands the children that it starts itself, such as a reviewer, the user's transcript as their task.
     unspawned = {found.thread for found in classify_all(exchanges) if found.agent == "child" and not found.spawned}
-    agents = (agent for root in build_tree(exchanges) for agent in root.walk() if agent.thread not in unspawned)
+    agents = (agent for agent in all_agents(build_tree(exchanges)) if agent.thread not in unspawned)
     events = (event for agent in agents for event in agent.events)
     between_agents = (event for event in events if event.kind in MESSAGE_KINDS and event.recipient != USER)
     return Redactor({event.text.strip() for event in between_agents}).exchanges(exchanges)

@@ -6,10 +6,10 @@ import secrets
 import uuid
 
 from threadtap.evidence.redaction.vocabulary import ID_PREFIX
+from threadtap.wire.metadata import UUID
 from threadtap.wire.placeholders import TEXT_PLACEHOLDER, text_placeholder, token_placeholder
 from threadtap.wire.token_search import IN_TEXT
 
-UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 HIDDEN = "hidden_"
 SECRET = "[redacted secret]"
 _WORD_START = r"(?P<label>)(?:(?<![\w-])|(?<=\\[nrt]))"  # also after an escape in a JSON string

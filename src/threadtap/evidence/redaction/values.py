@@ -4,14 +4,14 @@ from collections.abc import Collection
 from typing import Any
 
 from threadtap.evidence.redaction import vocabulary
-from threadtap.evidence.redaction.masks import UUID, Masks
+from threadtap.evidence.redaction.masks import Masks
 from threadtap.wire.agent_calls import read_agent_call
 from threadtap.wire.classify_surface import NESTED_NAMES
 from threadtap.wire.clues import V1_SPAWN
 from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.items import ROUTING_HEADER, looks_opaque, notification, read_notification, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object, to_json
-from threadtap.wire.metadata import TURN_METADATA
+from threadtap.wire.metadata import TURN_METADATA, UUID
 from threadtap.wire.token_search import TURN_STATE, masked_text
 
 
@@ -86,8 +86,9 @@ class Values:
             return self.word(value)
         if key in vocabulary.TOKEN_KEYS and (looks_opaque(value) or (value and key == TURN_STATE)):
             return self._masks.token(value)
-        if key == "arguments" and isinstance(message := embedded_object(value).get("message"), str):
-            return to_json(self._arguments(embedded_object(value), sealed=looks_opaque(message)))
+        arguments = embedded_object(value) if key == "arguments" else {}
+        if isinstance(message := arguments.get("message"), str):
+            return to_json(self._arguments(arguments, sealed=looks_opaque(message)))
         return self.text(value)
 
     def _arguments(self, arguments: JsonObject, *, sealed: bool) -> JsonObject:

@@ -2,6 +2,7 @@
 
 import re
 
+from threadtap.wire.agent_calls import PROXY_CALL
 from threadtap.wire.classify_forms import LITE_HEADER, LITE_OVER_WEBSOCKET
 from threadtap.wire.tools import PLAIN_NAMESPACE, V1_NAMESPACE, V1_TOOLS, V2_NAMESPACE, V2_TOOLS
 
@@ -87,7 +88,7 @@ _VARIANT = _any(r"""
     sonnet haiku flash reasoner daybreak blue red""")
 _QUALIFIED = rf"{_any(f'{V1_NAMESPACE} {V2_NAMESPACE} {PLAIN_NAMESPACE}')}(?:\.|__){_any(' '.join(sorted(TOOL_WORDS)))}"
 COMPOUND_WORD = re.compile(rf"response\.(?:{_STREAMED}\.)?{_STAGE}|{_FAMILY}(?:-{_VARIANT}){{0,4}}|{_QUALIFIED}|[0-9]")
-ID_PREFIX = re.compile(r"call_tt_|(?:at|resp|msg|amsg|rs|fc|fco|ctc|ctco|call|ws|cmp|req)_")
+ID_PREFIX = re.compile(rf"{PROXY_CALL}|(?:at|resp|msg|amsg|rs|fc|fco|ctc|ctco|call|ws|cmp|req)_")
 RELEASE = re.compile(r"[0-9]{1,2}\.[0-9]{1,3}\.[0-9]{1,2}\b")
 CLIENT = re.compile(rf"([^/ ]+)/({RELEASE.pattern})")
 

@@ -1,9 +1,9 @@
 """What the page needs to draw a session, without opening an exchange."""
 
 from dataclasses import asdict
-from operator import attrgetter
 
-from threadtap.evidence.agents import Agent, Event
+from threadtap.evidence.agents import Agent, Event, all_agents, events_in_order
+from threadtap.evidence.clipping import clipped
 from threadtap.evidence.tree import stored_tree
 from threadtap.store.database import Store
 from threadtap.wire.jsondata import JsonObject
@@ -23,9 +23,7 @@ def session_list(store: Store, first: str = "", limit: int | None = MOST_SESSION
 
 def overview(store: Store, session: str) -> JsonObject:
     roots = stored_tree(store, session)
-    events = sorted(
-        (event for root in roots for agent in root.walk() for event in agent.events), key=attrgetter("moment")
-    )
+    events = events_in_order(all_agents(roots))
     calls = sorted(store.summaries(session), key=lambda summary: summary.started_at)
     return {
         "agents": [agent for root in roots for agent in _agents(root, depth=0)],
@@ -40,5 +38,4 @@ def _agents(agent: Agent, depth: int) -> list[JsonObject]:
 
 
 def _event(event: Event) -> JsonObject:
-    clipped = event.text[:LONGEST_TEXT] + "…" * (len(event.text) > LONGEST_TEXT)
-    return event.as_json() | {"text": event.token.summary() if event.token else clipped}
+    return event.as_json() | {"text": event.token.summary() if event.token else clipped(event.text, LONGEST_TEXT)}
