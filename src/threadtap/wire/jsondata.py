@@ -1,5 +1,7 @@
 """JSON from the wire, read without trusting its shape."""
 
+import operator
+from itertools import compress
 from typing import Any
 
 import orjson
@@ -46,6 +48,34 @@ def as_text(value: object) -> str:
 
 def to_json(value: object) -> str:
     return orjson.dumps(value).decode()
+
+
+def same_json(a: object, b: object) -> bool:
+    """Whether two values are written as the same JSON. `==` is too lax: it equates 1, 1.0 and true, in any key order.
+
+    It is quick for lists, and objects that hold lists, whose members are mostly the very same objects.
+    """
+    if a is b:
+        return True
+    if isinstance(a, dict) and isinstance(b, dict):
+        return list(a) == list(b) and all(map(_same_member, a.values(), b.values()))
+    return _same_member(a, b)
+
+
+def _same_member(a: object, b: object) -> bool:
+    if a is b:
+        return True
+    if a != b:
+        return False
+    if isinstance(a, str):
+        return True
+    if isinstance(a, list) and isinstance(b, list):
+        changed = list(map(operator.is_not, a, b))
+        a, b = list(compress(a, changed)), list(compress(b, changed))
+    try:
+        return orjson.dumps(a) == orjson.dumps(b)
+    except orjson.JSONEncodeError:  # nested deeper than orjson writes
+        return repr(a) == repr(b)
 
 
 def encode_within_nesting(value: object, what: str) -> bytes:
