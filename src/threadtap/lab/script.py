@@ -1,6 +1,6 @@
 """The vocabulary of a scripted model: what it sees, and what it says at each step."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -58,6 +58,7 @@ class Step:
     delay: float = 0
     fail: int | Literal["cut"] | None = None  # in a scenario, 400 fails always and the others once
     input_tokens: int | None = None  # None: from the size of the request
+    gate: Callable[[], Awaitable[None]] | None = None  # holds the reply until it returns, in place of `delay`
 
 
 Model = Callable[[View], Step]

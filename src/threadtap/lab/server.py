@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -72,7 +72,7 @@ class Responder:
     def _answer(self, view: View, size: int) -> Answer:
         step = self._step(view)
         if isinstance(step.fail, int):
-            return refusal("scripted failure", step.fail, "scripted_failure")
+            return replace(refusal("scripted failure", step.fail, "scripted_failure"), held=step.gate)
         if step.fail == "cut":
             return Answer(events=stream_of(new_id("resp_"), [])[:1], cut=True)
         try:
@@ -87,7 +87,7 @@ class Responder:
             output=items if self._final_output else [],
             usage=self._usage(view.turn.thread_id, step.input_tokens or size, len(items)),
         )
-        return Answer(events=events, delay=step.delay)
+        return Answer(events=events, delay=step.delay, held=step.gate)
 
     def _step(self, view: View) -> Step:
         if view.history and view.history[-1].get("type") == "compaction_trigger":
