@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from threadtap.wire.items import looks_opaque
-from threadtap.wire.phrases import MENTIONS, OPENINGS
+from threadtap.wire.phrases import OPENINGS
 from threadtap.wire.placeholders import (
+    MENTIONS,
     opens_with,
     read_redacted_text,
     text_placeholder,

@@ -11,10 +11,11 @@ from threadtap.wire.classify_forms import TASK_KINDS
 from threadtap.wire.clues import Clue, read_clue
 from threadtap.wire.events import output_items
 from threadtap.wire.exchange import Exchange
-from threadtap.wire.items import ERRORED, FINAL_ANSWER, Mail, input_items, text_of
+from threadtap.wire.items import FINAL_ANSWER, Mail, input_items, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
 from threadtap.wire.metadata import Turn
 from threadtap.wire.outcome import failure, final_answer, usage
+from threadtap.wire.phrases import ERRORED
 from threadtap.wire.placeholders import opens_with, read_redacted_text, token_structure
 
 CALL_KINDS: dict[str, Kind] = {

@@ -3,7 +3,8 @@
 import re
 
 from threadtap.lab.script import Step, View, call, call_v2, run, say
-from threadtap.wire.items import FINAL_ANSWER, read_mail, read_notification, text_of
+from threadtap.wire.authorship import is_typed_by_user
+from threadtap.wire.items import FINAL_ANSWER, read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, to_json
 from threadtap.wire.tools import V1_NAMESPACE, members
 
@@ -65,11 +66,7 @@ def _next_call(view: View, called: list[str]) -> Step | None:
 
 def _this_turn(history: list[JsonObject]) -> list[JsonObject]:
     """The items after the user's last message."""
-    prompts = (
-        index
-        for index, item in enumerate(history)
-        if item.get("role") == "user" and not read_mail(item) and not read_notification(item)
-    )
+    prompts = (index for index, item in enumerate(history) if is_typed_by_user(item))
     return history[max(prompts, default=-1) + 1 :]
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from os.path import commonprefix
 
+from threadtap.wire.authorship import is_typed_by_user
 from threadtap.wire.items import FINAL_ANSWER, OUTPUT_TYPES, input_items, read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, as_text, to_json
 from threadtap.wire.metadata import UUID
@@ -16,8 +17,6 @@ NAMES = (
     re.compile(r"(session(?:_id| ID)[\\\"': ]+)(\d+)"),
 )
 NOISE = re.compile(r'(Wall time:?|Chunk ID:|cell ID) \S+|"(nickname|chunk_id|wall_time_seconds)": ?("[^"]*"|[^,}]+)')
-# Codex's own user messages: the environment, AGENTS.md, and notifications, whose place is a race.
-CONTEXT = ("<", "# AGENTS.md")
 SHOWN, LEAD = 70, 20
 
 
@@ -48,7 +47,7 @@ def instructions(body: JsonObject) -> list[str]:
     for item in input_items(body):
         if mail := read_mail(item):
             asked += [mail.payload] if mail.kind != FINAL_ANSWER else []
-        elif item.get("role") == "user" and not text_of(item).startswith(CONTEXT):
+        elif is_typed_by_user(item):
             asked.append(text_of(item))
     return asked
 

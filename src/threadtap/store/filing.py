@@ -7,6 +7,7 @@ import orjson
 
 from threadtap.store.records import LONGEST_BASE_CHAIN, Records
 from threadtap.store.words import searchable_text
+from threadtap.wire.authorship import is_typed_by_user
 from threadtap.wire.events import COMPLETED, last_response, output_items
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.items import input_items, text_of
@@ -14,7 +15,6 @@ from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text
 from threadtap.wire.metadata import Turn
 
 TITLE_LENGTH = 120
-NOT_A_PROMPT = ("<", "# AGENTS.md")  # context that Codex sends in the user's name
 AGENT_SIGNS = (b"agent", b"collaboration", b"Message Type: ", b"call_tt_")
 LARGEST_COUNT = 1 << 40  # sums of these still fit SQLite's integers
 
@@ -86,8 +86,8 @@ def _count(value: object) -> int:
 
 
 def _title(exchange: Exchange) -> str:
-    said = (text_of(item).strip() for item in input_items(exchange.client.request.body) if item.get("role") == "user")
-    prompt = next((text for text in said if text and not text.startswith(NOT_A_PROMPT)), "")
+    said = (text_of(item).strip() for item in input_items(exchange.client.request.body) if is_typed_by_user(item))
+    prompt = next(filter(None, said), "")
     return " ".join(searchable_text(prompt[: 10 * TITLE_LENGTH]).split())[:TITLE_LENGTH]
 
 

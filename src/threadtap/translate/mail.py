@@ -2,9 +2,9 @@
 
 from threadtap.wire.items import FINAL_ANSWER, Mail, answer_status, looks_opaque, message, notification, read_mail
 from threadtap.wire.jsondata import JsonObject
+from threadtap.wire.phrases import ERROR_ADVICE
 
 ADDRESSING = ("id", "author", "recipient")
-ERROR_ADVICE = "\n\nThis agent's turn failed."
 
 
 def distinct_from_tokens(text: str) -> str:

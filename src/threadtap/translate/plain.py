@@ -64,7 +64,8 @@ def to_client_call(call: JsonObject, surface: Surface) -> JsonObject:
     tool = called_tool(call, free_namespace(surface))
     if tool is None and not holds_ciphertext(call):
         tool = called_tool(call, surface.namespace)
-    if tool is None:
+    # A name that only starts like ours, such as `collaboration__notes`, is not ours to change.
+    if tool is None or tool not in surface.v2_tools or surface.is_foreign(call):
         return call
     call = _with_message(call, distinct_from_tokens(_message_of(call)))
     return call | {"name": tool, "namespace": surface.namespace, PLAIN_TEXT: []}

@@ -11,7 +11,6 @@ from threadtap.translate.v1_tools import nested_tools
 from threadtap.wire.events import COMPLETED, ITEM_ADDED
 from threadtap.wire.items import CALL_TYPES
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text
-from threadtap.wire.tools import V1_NAMESPACE, V1_TOOLS, called_tool
 
 # Finds every event that `Rewriter.event` may change, without parsing the many that it will not.
 MAY_CHANGE = re.compile(rb'"response\.(?:output_item\.|completed|incomplete|function_call_arguments\.done)')
@@ -89,7 +88,7 @@ class BridgeRewriter(Rewriter):
             cell = cells.wrapped(code, key, self._turn, self._last_script, nested_tools(self._surface.v2))
             self._last_script, self._is_bridged = key, True
             return call | {"input": cell}
-        if (tool := called_tool(call, V1_NAMESPACE)) in V1_TOOLS:
+        if tool := self._surface.v1_tool_of(call):
             self._is_bridged = True
             original = {name: call[name] for name in ("name", "namespace", "arguments") if name in call}
             data = {"key": key, "turn": self._turn, "call": original, "tool": tool, "at": self._clock_ms()}

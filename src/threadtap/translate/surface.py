@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from threadtap.translate import v1_tools
 from threadtap.wire.items import input_items, message
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text
-from threadtap.wire.tools import TOOL_LIST_ITEMS, V2_NAMESPACE, is_v2_namespace, members, tool_lists
+from threadtap.wire.tools import (
+    TOOL_LIST_ITEMS,
+    V1_NAMESPACE,
+    V1_TOOLS,
+    V2_NAMESPACE,
+    called_tool,
+    is_v2_namespace,
+    members,
+    tool_lists,
+)
 
 ROLE_MARKERS = ("collaboration tools cannot be called", "<multi_agent_role>")
 NESTED_V2_MARKER = "__followup_task("
@@ -18,6 +27,21 @@ class Surface:
     has_exec: bool  # in a Lite tool list, where V1 nests its tools
     nests_v2: bool  # Codex itself puts the V2 tools in `exec`, and then sends plain text
     names: frozenset[str]
+
+    @property
+    def v2_tools(self) -> frozenset[str]:
+        """The V2 tools that Codex declared. Settings remove `wait_agent`, and the two that send messages."""
+        return frozenset(as_text(tool.get("name")) for tool in members(self.v2))
+
+    def v1_tool_of(self, call: JsonObject) -> str | None:
+        """The V1 tool that a model's call asks for, unless the name is that of a tool of the user's own."""
+        tool = called_tool(call, V1_NAMESPACE)
+        return tool if tool in V1_TOOLS and not self.is_foreign(call) else None
+
+    def is_foreign(self, call: JsonObject) -> bool:
+        """Whether the call is to a tool that Codex declared beside the agent tools, however that is named."""
+        name = call.get("namespace") or call.get("name")
+        return name in self.names and name != self.namespace
 
     @property
     def namespace(self) -> str:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from threadtap.wire.agent_calls import AgentCall, Version, nested_tools, read_agent_call
+from threadtap.wire.authorship import is_typed_by_user
 from threadtap.wire.items import Mail, read_mail, read_notification, text_of
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text
-from threadtap.wire.phrases import CODEX_OPENINGS, SUMMARY, TOOLS_TAG, TURN_ABORTED, V2_ROLES
+from threadtap.wire.phrases import SUMMARY, TOOLS_TAG, TURN_ABORTED, V2_ROLES
 from threadtap.wire.placeholders import opens_with
 from threadtap.wire.tools import V1_NAMESPACE
 
@@ -46,12 +47,12 @@ def read_clue(item: JsonObject) -> Clue:
 
 
 def _users_clue(item: JsonObject) -> Clue:
+    text = text_of(item)
+    if is_typed_by_user(item):
+        return Clue(said=text)
     if notification := read_notification(item):
         return Clue(notification=notification)
-    text = text_of(item)
-    if opens_with(text, CODEX_OPENINGS):
-        return Clue(aborted=opens_with(text, TURN_ABORTED), compacted=opens_with(text, SUMMARY))
-    return Clue(said=text)
+    return Clue(aborted=opens_with(text, TURN_ABORTED), compacted=opens_with(text, SUMMARY))
 
 
 def _developers_clue(item: JsonObject) -> Clue:

@@ -4,13 +4,11 @@ import re
 from dataclasses import dataclass
 
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, to_json
+from threadtap.wire.phrases import ERRORED, NOTIFICATION_TAG, ROUTING_HEADER
 
 CALL_TYPES = ("function_call", "custom_tool_call")
 OUTPUT_TYPES = ("function_call_output", "custom_tool_call_output")
 FINAL_ANSWER = "FINAL_ANSWER"
-ERRORED = "Agent errored: "
-NOTIFICATION_TAG = "subagent_notification"
-ROUTING_HEADER = re.compile(r"Message Type: (\w+)\nTask name: (.*)\nSender: (.*)\nPayload:\n?")
 # Fernet is one format among several, so any long unbroken run of token characters counts.
 OPAQUE = re.compile(r"[A-Za-z0-9_+/=.:~-]{40,}|pv_[A-Za-z0-9_+/=.:~-]{8,}")
 

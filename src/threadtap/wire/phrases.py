@@ -1,21 +1,56 @@
-"""The short phrases that give a text a meaning in the protocol. Readers look for nothing else in free text."""
+"""Codex's marker phrases: the short texts that give a message a meaning in the protocol.
 
-from threadtap.wire.items import ERRORED, NOTIFICATION_TAG
-from threadtap.wire.tools import V1_NAMESPACE, V1_TOOLS, V2_NAMESPACE, V2_TOOLS
+Readers look for nothing else in free text, so a release of Codex that changes its wording is supported here.
+"""
 
+import re
+
+# Codex's own marks on a message. Only the built-in provider gets them, and only from newer releases.
+MARKS = "internal_chat_message_metadata_passthrough"
+PART_KINDS = "content_item_kinds"  # one for each part of the content
+PART_ORIGINS = "content_item_metadata"  # the same
+USER_KINDS = "user."  # how the kinds start of what the user gave
+USER_TEXT_KIND = "user.text"
+UNKNOWN_KIND = "unknown"
+NOTIFICATION_KIND = "multi_agent.subagent_notification"
+ROLE_KIND = "multi_agent.role_instructions"
+TOOLS_KIND = "tools.deferred_namespaces"
+
+# Messages between agents.
+ROUTING_HEADER = re.compile(r"Message Type: (\w+)\nTask name: (.*)\nSender: (.*)\nPayload:\n?")
+ERRORED = "Agent errored: "
+ERROR_ADVICE = "\n\nThis agent's turn failed."
+NOTIFICATION_TAG = "subagent_notification"
+
+# Tools and instructions.
 TOOLS_TAG = "<tools>"
 V1_IN_SEARCH = "Multi-agent tools"
 SEARCH_SOURCES = "from the following sources"
 DEFERRED_TOOLS = "deferred nested tools"
-V2_ROLES = ("<multi_agent_role>", "You are `/root`", "You are an agent in a team")
+ROLE_TAG = "<multi_agent_role>"
+V2_ROLES = (ROLE_TAG, "You are `/root`", "You are an agent in a team")
+UNTAGGED_ROLE = "collaboration tools cannot be called"  # in the role instructions of releases without the tag
+ROLE_LIST = "Available roles:"  # in the description of `agent_type`
+
+# How the messages start that Codex itself sends in the user's name.
 TURN_ABORTED = "<turn_aborted>"
 SUMMARY = "Another language model started"  # stands for a compacted history
-# How the messages start that Codex itself sends in the user's name.
 SETTING_OPENINGS = ("<environment_context>", "<user_instructions>", "<recommended_plugins>", "# AGENTS.md")
-CODEX_OPENINGS = (*SETTING_OPENINGS, "<user_shell_command>", "<skill>", TURN_ABORTED, f"<{NOTIFICATION_TAG}>", SUMMARY)
-OPENINGS = (*CODEX_OPENINGS, *V2_ROLES, ERRORED)  # these count only at the start of a text
-MENTIONS = (
-    *(TOOLS_TAG, V1_IN_SEARCH, SEARCH_SOURCES, DEFERRED_TOOLS, V1_NAMESPACE),
-    *(f"{V1_NAMESPACE}__{tool}" for tool in V1_TOOLS),
-    *(f"{V2_NAMESPACE}__{tool}" for tool in V2_TOOLS),
+CODEX_OPENINGS = (
+    *SETTING_OPENINGS,
+    *("<user_shell_command>", "<user_action>", "<skill>", "<hook_prompt", "<codex_internal_context", "<goal_context>"),
+    *("<agent_message_board_notification>", "<guardian_context_omission>", "<user_verification_notice>"),
+    *(TURN_ABORTED, f"<{NOTIFICATION_TAG}>", SUMMARY),
 )
+OPENINGS = (*CODEX_OPENINGS, *V2_ROLES, ERRORED)  # these count only at the start of a text
+
+# The heading of a script's output.
+SCRIPT_FAILED = "Script failed"
+SCRIPT_TERMINATED = "Script terminated"
+SCRIPT_ERROR = "Script error:\n"
+SCRIPT_RUNNING = re.compile(r"Script running with cell ID (\S+)")
+WALL_TIME = re.compile(r"(?<=\nWall time )[\d.]+(?= seconds\n)")
+
+# In the errors of V2's tools.
+LIMIT_REACHED = "limit reached"
+AGENT_NOT_FOUND = "not found"

@@ -8,9 +8,15 @@ phrases of `phrases.py` that the text held.
 import re
 from dataclasses import dataclass
 
-from threadtap.wire.phrases import MENTIONS, OPENINGS
+from threadtap.wire.phrases import DEFERRED_TOOLS, OPENINGS, SEARCH_SOURCES, TOOLS_TAG, V1_IN_SEARCH
 from threadtap.wire.token import Token, read_token
+from threadtap.wire.tools import V1_NAMESPACE, V1_TOOLS, V2_NAMESPACE, V2_TOOLS
 
+MENTIONS = (  # these count anywhere in a text
+    *(TOOLS_TAG, V1_IN_SEARCH, SEARCH_SOURCES, DEFERRED_TOOLS, V1_NAMESPACE),
+    *(f"{V1_NAMESPACE}__{tool}" for tool in V1_TOOLS),
+    *(f"{V2_NAMESPACE}__{tool}" for tool in V2_TOOLS),
+)
 TOKEN_PLACEHOLDER = re.compile(
     r"redacted-token:(?:fernet:timestamp=(\d{1,20}):bytes=(\d{1,12})|other-format)"
     r":chars=(\d{1,12}):fp=([0-9a-f]{8,64}):"

@@ -7,6 +7,7 @@ from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text
 
 V1_NAMESPACE = "multi_agent_v1"
 V2_NAMESPACE = "collaboration"
+DEFAULT_NAMESPACE = "functions"
 PLAIN_NAMESPACE = "threadtap_agents"
 V1_TOOLS = ("spawn_agent", "send_input", "wait_agent", "close_agent", "resume_agent")
 V2_TOOLS = ("spawn_agent", "send_message", "followup_task", "wait_agent", "interrupt_agent", "list_agents")
@@ -48,5 +49,7 @@ def called_tool(call: JsonObject, namespace: str) -> str | None:
         return None
     if call.get("namespace") == namespace:
         return name
+    if call.get("namespace") not in (None, "", DEFAULT_NAMESPACE):
+        return None
     prefixes = (f"{namespace}.", f"{namespace}__")
     return next((name.removeprefix(prefix) for prefix in prefixes if name.startswith(prefix)), None)

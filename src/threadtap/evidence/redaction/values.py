@@ -9,9 +9,10 @@ from threadtap.wire.agent_calls import read_agent_call
 from threadtap.wire.classify_surface import NESTED_NAMES
 from threadtap.wire.clues import V1_SPAWN
 from threadtap.wire.credentials import WITHHELD
-from threadtap.wire.items import ROUTING_HEADER, looks_opaque, notification, read_notification, text_of
+from threadtap.wire.items import looks_opaque, notification, read_notification, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object, to_json
 from threadtap.wire.metadata import TURN_METADATA, UUID
+from threadtap.wire.phrases import ROUTING_HEADER
 from threadtap.wire.token_search import TURN_STATE, masked_text
 
 
