@@ -1,5 +1,39 @@
-"""The one exception that users see as a message instead of a traceback."""
+"""How a failure reaches the user: as one line, with a traceback only on request."""
+
+import os
+
+DEBUG_VARIABLE = "THREADTAP_DEBUG"
+LONGEST_CAUSE = 300  # an exception may quote a whole request
+_has_debug_flag = False  # not put in the environment, which Codex and its commands would inherit
 
 
 class ThreadtapError(Exception):
     """A problem whose message names the cause and, where there is one, the fix."""
+
+
+def turn_on_debugging() -> None:
+    global _has_debug_flag
+    _has_debug_flag = True
+
+
+def is_debugging() -> bool:
+    return _has_debug_flag or os.environ.get(DEBUG_VARIABLE, "").lower() not in ("", "0", "false", "no", "off")
+
+
+def cause_of(error: BaseException) -> str:
+    """Our own message as it is, and any other exception in one line."""
+    if isinstance(error, ThreadtapError):
+        return str(error)
+    said = " ".join(str(error)[:LONGEST_CAUSE].split())
+    return f"unexpected {type(error).__name__}: {said}".removesuffix(": ")
+
+
+def with_traceback(message: str, error: BaseException) -> str:
+    """`message`, followed by the traceback when debugging, or else by how to get that of an unexpected error."""
+    if is_debugging():
+        import traceback
+
+        return f"{message}\n{''.join(traceback.format_exception(error)).rstrip()}"
+    if isinstance(error, ThreadtapError | OSError):
+        return message
+    return f"{message} (--debug or {DEBUG_VARIABLE}=1 adds the traceback)"

@@ -3,12 +3,14 @@
 import importlib
 import os
 import sys
-from typing import Annotated
+import threading
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from threadtap.cli.terminal import warn
-from threadtap.errors import ThreadtapError
+from threadtap.errors import DEBUG_VARIABLE, cause_of, turn_on_debugging, with_traceback
 
 # Each group's module has a `register(app)`; this is also the order in `--help`.
 GROUPS = ("run", "serve", "lab", "doctor", "view", "browse", "research", "manage", "transform", "export", "replay")
@@ -22,8 +24,40 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _read_debug(asked: bool) -> None:
+    if asked:
+        turn_on_debugging()
+
+
+def _debug_option(*, hidden: bool) -> Any:
+    """Typer makes an option only from a function's parameter, so this takes one from a command that never runs."""
+    meaning = f"Add the traceback to each error, as {DEBUG_VARIABLE}=1 does. Every command takes it."
+    declared = typer.Option(
+        "--debug", callback=_read_debug, is_eager=True, expose_value=False, help=meaning, hidden=hidden
+    )
+    lender = typer.Typer(add_completion=False)
+
+    @lender.command()
+    def command(debug: Annotated[bool, declared] = False) -> None:
+        pass
+
+    return typer.main.get_command(lender).params[0]
+
+
+class Program(TyperGroup):
+    """Takes `--debug` both before and after the command's name, and lists it once."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.params.append(_debug_option(hidden=False))
+        for command in self.commands.values():
+            command.params.append(_debug_option(hidden=True))
+
+
 def build_app() -> typer.Typer:
-    app = typer.Typer(name="threadtap", no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        name="threadtap", cls=Program, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
 
     @app.callback()
     def threadtap(
@@ -38,13 +72,24 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _report(error: BaseException) -> None:
+    cause = str(error) if isinstance(error, OSError) else cause_of(error)
+    warn(with_traceback(cause, error))
+
+
+def _report_from_thread(failure: threading.ExceptHookArgs) -> None:
+    if isinstance(failure.exc_value, Exception):
+        _report(failure.exc_value)
+
+
 def main() -> None:
+    threading.excepthook = _report_from_thread
     try:
         build_app()(prog_name="threadtap")
     except BrokenPipeError:
         # As in `threadtap ls | head`; without this Python complains again while flushing at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except (ThreadtapError, OSError) as error:
-        warn(str(error))
+    except Exception as error:
+        _report(error)
         sys.exit(1)
