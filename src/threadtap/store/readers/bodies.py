@@ -2,6 +2,7 @@
 
 import base64
 import re
+from codecs import BOM_UTF8
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -15,7 +16,7 @@ from threadtap.wire.events import is_finished
 from threadtap.wire.exchange import Headers, Reply, Request, Transport, header
 from threadtap.wire.jsondata import JsonObject, embedded_object, encode_within_nesting
 from threadtap.wire.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES, LimitError
-from threadtap.wire.sse import DATA_LINE, block_event, split_blocks
+from threadtap.wire.sse import block_event, data_lines, split_blocks
 
 RESPONSES_PATHS = ("/responses", "/responses/compact")
 OBJECT_START = re.compile(rb"\s*\{")
@@ -77,8 +78,8 @@ def read_request(method: str, url: str, headers: Headers, body: bytes, warn: War
 
 def read_reply(status: int | None, headers: Headers, body: bytes, warn: Warn) -> Reply:
     """Goes by the content, since ChatGPT's stream has no Content-Type."""
-    reply, body = Reply(status, headers), ODD_LINE_END.sub(b"\n", body)
-    if OBJECT_START.match(body) or not DATA_LINE.search(body):
+    reply, body = Reply(status, headers), ODD_LINE_END.sub(b"\n", body.removeprefix(BOM_UTF8))
+    if OBJECT_START.match(body) or not data_lines(body):
         response = embedded_object(body)
         if response.get("object") == "response":  # not streamed: the final event carries the same object
             encode_within_nesting(response, "the reply")
@@ -92,7 +93,7 @@ def read_reply(status: int | None, headers: Headers, body: bytes, warn: Warn) ->
             raise LimitError("an event", MAX_EVENT_BYTES)
         if event := block_event(block):
             events.append(event)
-        elif any(data.strip() != STREAM_END for data in DATA_LINE.findall(block)):
+        elif any(data.strip() != STREAM_END for data in data_lines(block)):
             torn.append(block)
     encode_within_nesting(events, "an event")
     if not is_finished(events):
