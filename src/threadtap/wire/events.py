@@ -7,7 +7,14 @@ from threadtap.wire.jsondata import JsonObject, as_object, as_objects
 ITEM_ADDED = "response.output_item.added"
 ITEM_DONE = "response.output_item.done"
 COMPLETED = "response.completed"
-FINAL_EVENTS = (COMPLETED, "response.failed", "response.incomplete", "error")
+INCOMPLETE = "response.incomplete"
+FINAL_EVENTS = (COMPLETED, "response.failed", INCOMPLETE, "error")
+
+# Over a WebSocket, Codex can ask the server to stop a reply. The server says whether it will, then ends the reply.
+INTERRUPT = "response.interrupt"
+INTERRUPT_ACCEPTED = "response.interrupt.accepted"
+INTERRUPT_FAILED = "response.interrupt.failed"
+INTERRUPTED = "interrupted by Codex"  # as an exchange's `cut_short`
 
 
 def last_response(events: Sequence[JsonObject]) -> JsonObject:
@@ -25,6 +32,14 @@ def is_finished(events: Sequence[JsonObject]) -> bool:
     return any(event.get("type") in FINAL_EVENTS for event in reversed(events))
 
 
+def is_interrupted(events: Sequence[JsonObject]) -> bool:
+    """Whether the server ended the reply early because the client asked it to."""
+    response = last_response(events)
+    if as_object(response.get("incomplete_details")).get("reason") == "interrupted":
+        return True
+    return response.get("status") == "incomplete" and any(event.get("type") == INTERRUPT_ACCEPTED for event in events)
+
+
 def response_events(response_id: str, items: Iterable[JsonObject], **completed: object) -> list[JsonObject]:
     """The shortest reply that Codex accepts. Keywords, such as `usage`, go into the completed response."""
     response = {"id": response_id, "object": "response"}
@@ -37,6 +52,11 @@ def response_events(response_id: str, items: Iterable[JsonObject], **completed: 
 
 def error_body(message: str, code: str, kind: str = "invalid_request_error") -> JsonObject:
     return {"error": {"type": kind, "code": code, "message": message}}
+
+
+def socket_error(body: JsonObject, status: int = 400) -> JsonObject:
+    """An error body as the event that carries it over a WebSocket."""
+    return {"type": "error", "status": status, **body}
 
 
 def socket_status(events: Sequence[JsonObject]) -> int | None:

@@ -11,7 +11,7 @@ import orjson
 from threadtap.store.codec import is_time
 from threadtap.store.readers.bodies import Saved
 from threadtap.wire.credentials import without_credentials
-from threadtap.wire.events import is_finished, last_response
+from threadtap.wire.events import INTERRUPTED, is_finished, is_interrupted, last_response
 from threadtap.wire.exchange import Exchange, Reply, Request, Side, header, stated_session
 
 ID_DIGITS = 16
@@ -38,7 +38,6 @@ def identified(found: list[Saved], saved_at: float) -> list[Exchange]:
 
 def _exchange(saved: Saved, saved_at: float) -> Exchange:
     reply = saved.reply or Reply()
-    is_cut = reply.events and not is_finished(reply.events)
     times = (saved.started_at, _date(reply), last_response(reply.events).get("created_at"))
     return Exchange(
         id="",
@@ -49,8 +48,14 @@ def _exchange(saved: Saved, saved_at: float) -> Exchange:
         origin="import",
         first_event_ms=saved.first_event_ms,
         duration_ms=saved.duration_ms,
-        cut_short=saved.cut_short or ("the file ends before the reply does" if is_cut else ""),
+        cut_short=saved.cut_short or _cut_short(reply),
     )
+
+
+def _cut_short(reply: Reply) -> str:
+    if is_interrupted(reply.events):
+        return INTERRUPTED
+    return "the file ends before the reply does" if reply.events and not is_finished(reply.events) else ""
 
 
 def _date(reply: Reply) -> float | None:
