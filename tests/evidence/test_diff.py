@@ -49,3 +49,10 @@ def test_the_changes_turn_one_history_into_the_other(old, new):
     gone, come = [each.before for each in changes if each.before], [each.after for each in changes if each.after]
     assert sorted(map(to_json, old + come)) == sorted(map(to_json, new + gone))
     assert bool(changes) == (old != new)
+
+
+def test_values_that_only_python_takes_for_equal_differ():
+    old, new = (Side(Request(body={"store": value, "input": [{"n": value}]})) for value in (1, True))
+    changes = diff_sides(old, new)
+    assert [(change.section, change.change) for change in changes] == [("parameter", "changed"), ("item", "changed")]
+    assert all(list(change.lines()) for change in changes)

@@ -12,7 +12,7 @@ from threadtap.store.codec import exchange_to_json
 from threadtap.wire.events import output_items
 from threadtap.wire.exchange import Exchange, Side
 from threadtap.wire.items import input_items
-from threadtap.wire.jsondata import JsonObject, as_objects
+from threadtap.wire.jsondata import JsonObject, as_objects, same_json
 from threadtap.wire.outcome import failure, usage
 
 MOST_LINES = 12
@@ -60,7 +60,7 @@ def _request_lines(side: Side, earlier: Side | None, full: bool) -> Iterator[Lin
         yield from _block(
             "instructions", value_text(body["instructions"]), None if full else MOST_LINES_OF_INSTRUCTIONS
         )
-    if body.get("tools") and body["tools"] != before.get("tools"):
+    if body.get("tools") and not same_json(body["tools"], before.get("tools")):
         yield from _block("tools", tool_names(as_objects(body["tools"])))
     if text := side.request.text or (body["input"] if isinstance(body.get("input"), str) else ""):
         yield from _block("request", value_text(text), None if full else MOST_LINES)

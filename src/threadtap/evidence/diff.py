@@ -35,7 +35,7 @@ class Change:
     def lines(self) -> Iterator[str]:
         """What differs inside a changed value: each line starts with `-`, `+` or a space."""
         before, after = _leaves(self.before, ""), _leaves(self.after, "")
-        for path in (path for path in before | after if before.get(path, ...) != after.get(path, ...)):
+        for path in (path for path in before | after if _differ(before.get(path, ...), after.get(path, ...))):
             old, new = (value_text(side[path]).split("\n") if path in side else [] for side in (before, after))
             if len(old) <= 1 and len(new) <= 1:
                 label = path and f"{path}: "
@@ -90,7 +90,7 @@ def _tools(body: JsonObject) -> JsonObject:
 
 
 def _by_name(section: Section, old: JsonObject, new: JsonObject) -> Iterator[Change]:
-    for name in (name for name in old | new if old.get(name, ...) != new.get(name, ...)):
+    for name in (name for name in old | new if _differ(old.get(name, ...), new.get(name, ...))):
         kind: Kind = "added" if name not in old else "removed" if name not in new else "changed"
         before, after = (as_object(masked({name: side.get(name)}))[name] for side in (old, new))
         yield Change(section, kind, name, before, after)
@@ -105,7 +105,7 @@ def _by_order(section: Section, path: str, old: list[JsonObject], new: list[Json
         name = f"{path}[{shared + ((start if end is None else end) or 0)}] {item_title(after or before or {})}"
         return Change(section, kind, name, masked(before), masked(after))
 
-    keys = [[orjson.dumps(item, option=orjson.OPT_SORT_KEYS).decode() for item in items] for items in (old, new)]
+    keys = [[_spelling(item) for item in items] for items in (old, new)]
     for tag, start, end, new_start, new_end in _edits(*keys):
         if tag == "equal":
             continue
@@ -126,8 +126,17 @@ def _essence(item: JsonObject) -> JsonObject:
     return {name: value for name, value in item.items() if name not in ignored}
 
 
+def _differ(a: object, b: object) -> bool:
+    """The order of keys does not count. But 1, 1.0 and true do differ, though `==` equates them."""
+    return a is not b and (a != b or _spelling(a) != _spelling(b))
+
+
+def _spelling(value: object) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+
+
 def _prefix_length(old: Sequence[object], new: Sequence[object]) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a is not b and a != b)
+    differing = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if _differ(a, b))
     return next(differing, min(len(old), len(new)))
 
 

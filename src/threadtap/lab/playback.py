@@ -20,7 +20,7 @@ from threadtap.lab.server import answer_without_model
 from threadtap.wire.events import is_finished
 from threadtap.wire.exchange import Exchange, Mode, Request, stated_session
 from threadtap.wire.items import input_items
-from threadtap.wire.jsondata import JsonObject, embedded_object, to_json
+from threadtap.wire.jsondata import JsonObject, embedded_object, same_json, to_json
 from threadtap.wire.metadata import Turn, read_turn
 
 PATIENCE_SECONDS = 2  # beyond the time that the reply took in the recording
@@ -51,7 +51,7 @@ class Showing:
     def answer(self, body: JsonObject) -> Answer:
         turn = read_turn(body)
         place = self._places.get(turn.thread_id) or self._places.setdefault(turn.thread_id, self._cast(turn, body))
-        if input_items(body) != place.last_input:  # else a retry
+        if not same_json(input_items(body), place.last_input):  # else a retry
             place.position, place.last_input = place.position + 1, input_items(body)
         track = place.track
         if place.position >= len(track.takes):

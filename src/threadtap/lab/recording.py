@@ -7,7 +7,7 @@ from threadtap.errors import ThreadtapError
 from threadtap.wire.events import COMPLETED
 from threadtap.wire.exchange import Exchange, Reply
 from threadtap.wire.items import input_items
-from threadtap.wire.jsondata import JsonObject
+from threadtap.wire.jsondata import JsonObject, same_json
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ def read_tracks(exchanges: Sequence[Exchange]) -> list[Track]:
         parent = exchange.turn.parent_thread_id
         name = f"child {sum(bool(track.parent) for track in tracks.values()) + 1}" if parent else "the root"
         takes = tracks.setdefault(take.thread, Track(take.thread, parent, name)).takes
-        if takes and not takes[-1].completed and input_items(takes[-1].body) == input_items(take.body):
+        if takes and not takes[-1].completed and same_json(input_items(takes[-1].body), input_items(take.body)):
             takes.pop()  # a failure that Codex retried
         takes.append(take)
     if not tracks:
