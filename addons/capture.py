@@ -6,16 +6,18 @@ from mitmproxy import addonmanager, ctx
 
 from threadtap.cli.keeping import keeping
 from threadtap.proxy.recorder import Recorder
-from threadtap.proxy.stock import notify, shared_relay
+from threadtap.proxy.stock import notify, shared_relay, stopping_on_failure
 
 recording = ExitStack()
 
 
+@stopping_on_failure()
 def load(loader: addonmanager.Loader) -> None:
     choices = ("everything", "redacted", "nothing")
     loader.add_option("threadtap_keep", str, "everything", "What reaches the disk.", choices=choices)
 
 
+@stopping_on_failure()
 def configure(updated: set[str]) -> None:
     if "threadtap_keep" in updated:
         recording.close()
@@ -24,6 +26,7 @@ def configure(updated: set[str]) -> None:
         recording.callback(recorder.close)
 
 
+@stopping_on_failure()
 def done() -> None:
     shared_relay().end_calls()
     recording.close()

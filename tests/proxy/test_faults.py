@@ -19,7 +19,7 @@ from support.upstreams import END, EVENTS, HEAD, V2_REQUEST, chunk, raw_server, 
 from threadtap.lab.player import Player
 from threadtap.lab.script import Scenario, run, say
 from threadtap.lab.server import scripted_server
-from threadtap.proxy import tuning
+from threadtap.proxy import internals
 from threadtap.proxy.master import running_proxy
 from threadtap.proxy.settings import ProxySettings
 from threadtap.store.database import Store
@@ -123,11 +123,11 @@ def test_events_pass_as_they_arrive_and_a_client_that_leaves_frees_the_upstream(
     assert [(len(each.client.reply.events), bool(each.cut_short)) for each in captured] == [(1, True)]
 
 
-@pytest.mark.parametrize(("idle_seconds", "survives"), [(1, False), (tuning.IDLE_SECONDS, True)])
+@pytest.mark.parametrize(("idle_seconds", "survives"), [(1, False), (internals.IDLE_SECONDS, True)])
 def test_only_our_own_idle_limit_ends_a_silent_stream(monkeypatch, idle_seconds, survives):
     """The short limit proves that the setting, which is far above mitmproxy's ten minutes, is the one in force."""
-    assert tuning.IDLE_SECONDS > 600
-    monkeypatch.setattr(tuning, "IDLE_SECONDS", idle_seconds)
+    assert internals.IDLE_SECONDS > 600
+    monkeypatch.setattr(internals, "IDLE_SECONDS", idle_seconds)
 
     def silent(connection):
         begin(connection)

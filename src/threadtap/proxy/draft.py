@@ -7,11 +7,11 @@ from mitmproxy import http
 
 from threadtap.errors import ThreadtapError
 from threadtap.wire.compression import decompress
-from threadtap.wire.events import is_finished, socket_status
+from threadtap.wire.events import INTERRUPTED, is_finished, is_interrupted, socket_status
 from threadtap.wire.exchange import Exchange, Headers, Mode, Reply, Request, Side, Transport, new_exchange_id
 from threadtap.wire.jsondata import JsonObject, embedded_object
 from threadtap.wire.limits import MAX_BODY_BYTES, LimitError
-from threadtap.wire.sse import block_event, split_blocks
+from threadtap.wire.sse import block_event, stream_blocks
 
 UNFINISHED = "the stream ended before the response did"
 
@@ -43,7 +43,7 @@ class Pieces:
             parsed = [(piece, embedded_object(piece)) for piece in self.pieces]
         else:
             stream = decompress(b"".join(self.pieces), self.encoding)
-            parsed = [(block, block_event(block)) for block in split_blocks(stream)]
+            parsed = [(block, block_event(block)) for block in stream_blocks(stream)]
         rest = b"".join(piece for piece, event in parsed if not event)
         return [event for _, event in parsed if event], rest.decode(errors="replace")
 
@@ -81,7 +81,7 @@ class Draft:
         request = self._read_request()
         received = self._reply(self.received)
         delivered = self._reply(self.delivered) if self.delivered else received
-        is_rewritten = self.forwarded is not None or delivered != received
+        is_rewritten = self.forwarded is not None or self.delivered is not None
         return Exchange(
             id=new_exchange_id(),
             session="",
@@ -121,6 +121,8 @@ class Draft:
     def _cut_short(self, reply: Reply) -> str:
         if self.received.size > MAX_BODY_BYTES:
             return f"not kept whole: {LimitError('the reply', MAX_BODY_BYTES)}"
+        if is_interrupted(reply.events):
+            return INTERRUPTED
         # Codex may hang up as soon as it has the last event.
         if is_finished(reply.events):
             return ""

@@ -1,8 +1,8 @@
 """Keeps web pages out of the reverse proxy: any page may send requests to a loopback port."""
 
 from mitmproxy import ctx, http
-from mitmproxy.net.http import url
 
+from threadtap.proxy.internals import named_host
 from threadtap.proxy.over_http import json_response
 from threadtap.wire.events import error_body
 
@@ -12,10 +12,9 @@ BROWSER_HEADERS = ("origin", "sec-fetch-site")
 
 def refusal(request: http.Request) -> http.Response | None:
     """Host is checked for a page whose own name was pointed at loopback, unless mitmproxy has overwritten it."""
-    host = url.parse_authority(request.host_header or "", check=False)[0].lower()
     if any(name in request.headers for name in BROWSER_HEADERS):
         reason = "threadtap does not serve web pages"
-    elif ctx.options.keep_host_header and host not in LOOPBACK_NAMES:
+    elif ctx.options.keep_host_header and named_host(request) not in LOOPBACK_NAMES:
         reason = "threadtap serves only 127.0.0.1 and localhost"
     else:
         return None

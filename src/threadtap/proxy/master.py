@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import os
 import socket
 import sys
@@ -13,16 +12,16 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
-from mitmproxy import master, options
-from mitmproxy.addons import next_layer, proxyserver, tlsconfig
+from mitmproxy import master
 
 from threadtap.errors import ThreadtapError
+from threadtap.proxy.failsafe import crashes_reported
+from threadtap.proxy.internals import Embedded
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.recorder import Recorder
 from threadtap.proxy.relay import Relay, once
 from threadtap.proxy.routing import Routing
 from threadtap.proxy.settings import ProxySettings
-from threadtap.proxy.tuning import tune
 from threadtap.proxy.upstream import Endpoint, public_roots, read_ca, read_upstream
 from threadtap.wire.exchange import Sink
 from threadtap.wire.limits import MAX_BODY_BYTES
@@ -42,13 +41,6 @@ class RunningProxy:
         return f"http://{HOST}:{self.port}"
 
 
-class ClientOnlyTls(tlsconfig.TlsConfig):
-    """The reverse proxy presents no certificate, so it is spared making a CA."""
-
-    def configure(self, updated: object) -> None:
-        pass
-
-
 @contextlib.contextmanager
 def running_proxy(settings: ProxySettings, sink: Sink | None, notify: Callable[[str], None]) -> Iterator[RunningProxy]:
     """One at a time in a process, since mitmproxy's context is global. `sink` is called on a worker thread."""
@@ -56,9 +48,8 @@ def running_proxy(settings: ProxySettings, sink: Sink | None, notify: Callable[[
     routing = Routing(settings, upstream, notify)
     private_ca = read_ca(settings.upstream_ca)
     _check_port(settings.port)
-    for name in ("mitmproxy", "asyncio"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)  # Codex may own the terminal
     with contextlib.ExitStack() as stack:
+        stack.enter_context(crashes_reported(notify))
         chosen = _options(settings, upstream)
         if private_ca or settings.forward:  # otherwise it writes nothing, and starts on a full disk
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="threadtap-")))
@@ -68,7 +59,7 @@ def running_proxy(settings: ProxySettings, sink: Sink | None, notify: Callable[[
         relay = Relay(pipeline, sink and Recorder(sink, notify))
         relay.is_watched = routing.is_upstream
         started: Future[tuple[master.Master, int]] = Future()
-        serve = _serve(chosen, settings.forward, relay, routing, started)
+        serve = _serve(chosen, [relay, routing], settings.forward, started)
         thread = threading.Thread(target=asyncio.run, args=(serve,), name="threadtap-proxy", daemon=True)
         thread.start()
         proxy, port = started.result()
@@ -113,27 +104,15 @@ def _ca_for_codex(confdir: Path, private_ca: bytes) -> Path:
 
 
 async def _serve(
-    chosen: dict[str, object], forward: bool, relay: Relay, routing: Routing, started: Future[tuple[master.Master, int]]
+    chosen: dict[str, object], addons: list[object], forward: bool, started: Future[tuple[master.Master, int]]
 ) -> None:
     if sys.version_info >= (3, 12):
         asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)  # as `Master.run` would
     try:
-        settings = options.Options()
-        settings.update_known(confdir=chosen["confdir"])
-        proxy, server = master.Master(settings), proxyserver.Proxyserver()
-        tls = tlsconfig.TlsConfig() if forward else ClientOnlyTls()
-        proxy.addons.add(server, relay, routing, next_layer.NextLayer(), tls)
-        settings.update(**chosen)
-        tune(settings)
-        if not await server.setup_servers():
-            raise ThreadtapError(f"cannot listen on port {chosen['listen_port']}")
-        await proxy.running()
+        proxy = Embedded(chosen, addons, opens_tls=forward)
+        port = await proxy.start()
     except Exception as error:
         started.set_exception(error)
         return
-    started.set_result((proxy, server.listen_addrs()[0][1]))
-    try:
-        await proxy.should_exit.wait()
-    finally:
-        await server.servers.update([])
-        await proxy.done()
+    started.set_result((proxy.master, port))
+    await proxy.serve_until_shutdown()

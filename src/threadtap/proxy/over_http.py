@@ -7,8 +7,8 @@ import orjson
 from mitmproxy import http
 
 from threadtap.proxy import streaming
-from threadtap.proxy.control import hang_up
 from threadtap.proxy.draft import Draft, headers_of, request_of
+from threadtap.proxy.internals import hang_up
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.resent import Resent
 from threadtap.translate.reply import Rewriter
@@ -43,15 +43,14 @@ class HttpCall:
             self._rewrite()
         except Exception as error:
             self._flow.response = json_response(400, self._pipeline.failure("request", error))
-        if self._flow.response:
-            self._draft.local = True
-            self._draft.receive(self._flow.response.raw_content or b"")
 
     def response_headers(self, response: http.Response) -> None:
         draft = self._draft
         draft.status, draft.headers = response.status_code, headers_of(response)
         draft.received.encoding = response.headers.get(ENCODING, "")
-        if draft.local:
+        if response.raw_content is not None:  # whole already, so it is not the server's
+            draft.local = True
+            draft.receive(response.raw_content)
             return
         if self._rewriter is None or response.status_code != 200:
             response.stream = streaming.unchanged(draft)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from threadtap.errors import ThreadtapError
+from threadtap.errors import cause_of, with_traceback
 from threadtap.translate.translator import Forward, Local, Translator
 from threadtap.wire.events import error_body
 from threadtap.wire.exchange import Mode
-from threadtap.wire.jsondata import JsonObject
+from threadtap.wire.jsondata import JsonObject, same_json
 from threadtap.wire.metadata import read_turn
 
 Transform = Callable[[JsonObject], JsonObject]
@@ -22,7 +22,7 @@ class Pipeline:
         *,
         refuse_ciphertext: bool = False,
     ) -> None:
-        self.mode, self._notify, self._transforms = mode, notify, transforms
+        self.mode, self.notify, self._transforms = mode, notify, transforms
         self._translator = None if mode == "observe" else Translator(mode, notify, refuse_ciphertext=refuse_ciphertext)
 
     @property
@@ -34,14 +34,14 @@ class Pipeline:
         if isinstance(outcome, Local):
             return outcome
         for transform in self._transforms:
-            if (transformed := transform(outcome.body)) != outcome.body:
+            transformed = transform(outcome.body)
+            if not same_json(transformed, outcome.body):
                 outcome = Forward(transformed, outcome.rewriter)
         return outcome
 
     def failure(self, what: str, error: Exception) -> JsonObject:
-        """The error for Codex. mitmproxy forwards whatever a hook that raised has left, so any exception ends here."""
-        cause = str(error) if isinstance(error, ThreadtapError) else f"{type(error).__name__}: {error}"
+        """Tells the user, and gives the error for Codex."""
         advice = " To pass traffic through untranslated, use --mode observe." if self._translator else ""
-        message = f"could not translate the {what}: {cause}.{advice}"
-        self._notify(message)
+        message = f"could not translate the {what}: {cause_of(error)}.{advice}"
+        self.notify(with_traceback(message, error))
         return error_body(f"threadtap {message}", FAILURE_CODE)

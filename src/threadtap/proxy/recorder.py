@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from threadtap.errors import cause_of, with_traceback
 from threadtap.proxy.draft import Draft
 from threadtap.translate.advice import mode_advice
 from threadtap.wire.credentials import without_credentials
@@ -60,7 +61,7 @@ class Recorder:
             session = stated_session(exchange.client.request) or self._unnamed_session
             self._sink(without_credentials(replace(exchange, session=session)))
         except Exception as error:
-            self._warn(str(error) or type(error).__name__)
+            self._warn(with_traceback(cause_of(error), error))
         self._bytes_out += draft.size
         return True
 

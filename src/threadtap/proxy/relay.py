@@ -14,6 +14,7 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 
 from threadtap.proxy import guard
 from threadtap.proxy.draft import Draft
+from threadtap.proxy.failsafe import fail_closed
 from threadtap.proxy.over_http import HttpCall
 from threadtap.proxy.over_websocket import SocketCalls
 from threadtap.proxy.pipeline import Pipeline
@@ -29,9 +30,10 @@ def once(notify: Callable[[str], None]) -> Callable[[str], None]:
     told: set[str] = set()
 
     def tell(text: str) -> None:
-        if text not in told and len(told) < MOST_NOTICES:
-            told.add(text)
-            notify(text)
+        if text in told or len(told) > MOST_NOTICES:
+            return
+        told.add(text)
+        notify(text if len(told) <= MOST_NOTICES else f"that was {MOST_NOTICES} warnings; no more will be shown")
 
     return tell
 
@@ -46,6 +48,7 @@ class Relay:
         self._resent = Resent()
         self._calls: dict[str, HttpCall] = {}
         self._sockets: dict[str, SocketCalls] = {}
+        fail_closed(self, lambda text: self.pipeline.notify(text))  # a stock addon swaps the pipeline
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         if isinstance(flow.client_conn.proxy_mode, ReverseMode):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from threadtap.wire.jsondata import JsonObject, encode_within_nesting, parse_object
+from threadtap.wire.jsondata import JsonObject, encode_within_nesting, parse_object, same_json
 from threadtap.wire.limits import MIB
 from threadtap.wire.recent import Recent
 
@@ -16,6 +16,9 @@ class Known:
     head: JsonObject  # the fields before `input`
     items: list[JsonObject]
     data: memoryview  # up to the end of the last item
+
+    def leads_to(self, head: JsonObject, items: list[JsonObject]) -> bool:
+        return same_json(self.items, items[: len(self.items)]) and same_json(self.head, head)
 
 
 class Resent:
@@ -34,7 +37,7 @@ class Resent:
 
     def encode(self, body: JsonObject) -> bytes:
         head, items, tail = _split(body)
-        if known := self._encoded.take(lambda known: known.head == head and items[: len(known.items)] == known.items):
+        if known := self._encoded.take(lambda known: known.leads_to(head, items)):
             gained = encode_within_nesting({"input": [{}, *items[len(known.items) :]], **tail}, WHAT)
             data = b"".join([known.data, gained[len(STAND_IN) :]])
         else:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from mitmproxy import http
 from mitmproxy.net.server_spec import ServerSpec
-from mitmproxy.proxy import layer, layers
-from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
 
+from threadtap.proxy.failsafe import fail_closed
+from threadtap.proxy.internals import LayerChoice, tunnel
 from threadtap.proxy.settings import ProxySettings
 from threadtap.proxy.upstream import Endpoint, proxy_for
 from threadtap.wire.limits import MAX_BODY_BYTES, LimitError
@@ -17,20 +17,16 @@ class Routing:
         self._settings, self._upstream, self._notify = settings, upstream, notify
         self._proxies: dict[ServerSpec, Endpoint] = {}
         self._upstream_via = self._via(upstream.scheme, upstream.host)
+        fail_closed(self, notify)
 
     def is_upstream(self, request: http.Request) -> bool:
         return self._is_upstream(request.host, request.port)
 
-    def next_layer(self, choice: layer.NextLayer) -> None:
+    def next_layer(self, choice: LayerChoice) -> None:
         """The forward proxy opens only the upstream's TLS."""
-        context = choice.context
-        if not (address := context.server.address) or self._is_upstream(*address[:2]):
-            return
-        if via := self._via("https", address[0]):
-            context.server.via = via
-            choice.layer = (HttpUpstreamProxy.make(context, True) / layers.TCPLayer(context, ignore=True))[0]
-        else:
-            choice.layer = layers.TCPLayer(context, ignore=True)
+        address = choice.context.server.address
+        if address and not self._is_upstream(*address[:2]):
+            tunnel(choice, self._via("https", address[0]))
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         request = flow.request

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 from threadtap.wire.events import last_response, output_items
 from threadtap.wire.items import input_items
-from threadtap.wire.jsondata import JsonObject, as_text
+from threadtap.wire.jsondata import JsonObject, as_text, same_json
 
 CREATE = "response.create"
 PREVIOUS = "previous_response_id"
 LOST_CHAIN = "previous_response_not_found"  # the error on which Codex sends everything again
+# What Codex adds to a model's item, or drops from it, and still takes for the same item when it sends a delta itself.
+BOOKKEEPING = ("internal_chat_message_metadata_passthrough", "status")
+PART_BOOKKEEPING = ("annotations", "logprobs")
 
 
 class Chain:
@@ -41,12 +44,29 @@ class Chain:
 
 
 def _is_echo(item: JsonObject, known: JsonObject) -> bool:
-    """Codex spells out as null some fields that the server left out."""
-    return item is known or item == known or _stated(item) == _stated(known)
+    """Codex's own items must come again to the byte. The model's come back in Codex's spelling, not the server's."""
+    if item is known:
+        return True
+    if not _is_the_models(known):
+        return same_json(item, known)
+    # Codex strips ids for some providers, and makes one up where the server gave none.
+    ignored = BOOKKEEPING if item.get("id") and known.get("id") else (*BOOKKEEPING, "id")
+    return same_json(_substance(item, ignored), _substance(known, ignored))
 
 
-def _stated(item: JsonObject) -> JsonObject:
-    return {name: value for name, value in item.items() if value is not None}
+def _is_the_models(item: JsonObject) -> bool:
+    kind = as_text(item.get("type"))
+    return kind in ("reasoning", "compaction") or kind.endswith("_call") or item.get("role") == "assistant"
+
+
+def _substance(value: object, ignored: tuple[str, ...]) -> object:
+    """Codex also puts an item's fields, and those of its parts, in its own order, and fills gaps with null."""
+    if isinstance(value, list):
+        return [_substance(part, PART_BOOKKEEPING) for part in value]
+    if not isinstance(value, dict):
+        return value
+    stated = sorted(name for name in value if name not in ignored and value[name] not in (None, []))
+    return {name: _substance(value[name], ()) for name in stated}
 
 
 def left_out(body: JsonObject, message: JsonObject) -> int | None:

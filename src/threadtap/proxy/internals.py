@@ -1,0 +1,251 @@
+"""Every reach into mitmproxy, h11 and wsproto beyond what they document for addons.
+
+Any release may move these. So each is imported or listed here, and the proxy refuses to start where one is missing:
+a patch that no longer applies would otherwise do nothing, in silence.
+"""
+
+import asyncio
+import logging
+import re
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any, TypeAlias
+
+import h11
+from mitmproxy import connection, ctx, http, master, options
+from mitmproxy.net.server_spec import ServerSpec
+from wsproto.connection import Connection, ConnectionType
+from wsproto.events import CloseConnection, Event, Message
+from wsproto.frame_protocol import CloseReason
+
+from threadtap.errors import ThreadtapError
+from threadtap.wire.limits import MAX_BODY_BYTES, LimitError
+
+
+def _unsupported(lack: str) -> ThreadtapError:
+    installed = f"mitmproxy {version('mitmproxy')} (with h11 {version('h11')} and wsproto {version('wsproto')})"
+    return ThreadtapError(f"{installed} is not supported: {lack}. Install mitmproxy 11.0.2 or 12.3.2")
+
+
+try:
+    from h11._readers import ChunkedReader
+    from h11._receivebuffer import ReceiveBuffer
+    from mitmproxy.addons.next_layer import NextLayer as LayerChooser
+    from mitmproxy.addons.proxyserver import Proxyserver, Servers
+    from mitmproxy.addons.tlsconfig import TlsConfig
+    from mitmproxy.net.http.url import parse_authority
+    from mitmproxy.proxy import commands, events, server
+    from mitmproxy.proxy.layer import CommandGenerator, Layer, NextLayer
+    from mitmproxy.proxy.layers import TCPLayer, websocket
+    from mitmproxy.proxy.layers.http import _http1
+    from mitmproxy.proxy.layers.http._http1 import Http1Client
+    from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
+    from mitmproxy.proxy.layers.websocket import Fragmentizer, WebsocketConnection
+    from mitmproxy.proxy.server import ConnectionHandler
+except ImportError as error:
+    raise _unsupported(str(error)) from None
+
+LayerChoice: TypeAlias = NextLayer  # what the `next_layer` hook is given
+
+# What this module patches, overrides or calls, by its owner.
+NEEDED: tuple[tuple[Any, tuple[str, ...]], ...] = (
+    (_http1, ("ChunkedReader",)),
+    (Http1Client, ("read_headers", "buf")),
+    (ReceiveBuffer, ("maybe_extract_lines", "__bytes__")),
+    (websocket, ("WebsocketConnection",)),
+    (WebsocketConnection, ("events",)),
+    (Connection(ConnectionType.CLIENT), ("_events",)),
+    (Fragmentizer, ("FRAGMENT_SIZE",)),
+    (Proxyserver, ("connections", "inject_websocket", "listen_addrs", "servers", "setup_servers")),
+    (Servers, ("update",)),
+    (ConnectionHandler, ("close_connection", "transports")),
+    (TlsConfig, ("configure",)),
+    (HttpUpstreamProxy, ("make",)),
+    (Layer, ("_handle_event",)),
+)
+IDLE_SECONDS = 24 * 3600  # a model, or a wait for a child, can be silent for far longer than mitmproxy's 10 minutes
+LAST_WORDS_SECONDS = 0.05
+INTERIM_REPLY = re.compile(rb"HTTP/1\.\d (?!101)1\d\d\b")  # a 101 is final: it opens a WebSocket
+
+
+# Where mitmproxy's defaults do not suit model traffic, and no option reaches
+
+
+def patch(settings: options.Options) -> None:
+    """For the whole process. Calling it again changes nothing."""
+    for owner, names in NEEDED:
+        for name in names:
+            _require(owner, name)
+    vars(_http1).update(ChunkedReader=JoinedChunks)
+    vars(websocket).update(WebsocketConnection=WholeMessages)
+    Fragmentizer.FRAGMENT_SIZE = 4 * MAX_BODY_BYTES
+    if Http1Client.read_headers.__module__ != __name__:
+        Http1Client.read_headers = _skipping_interim_replies(Http1Client.read_headers)  # type: ignore[method-assign,assignment]
+    # A local answer must not wait for, or depend on, a connection to the server.
+    settings.update(connection_strategy="lazy")
+    if "tcp_timeout" in settings:
+        settings.update(tcp_timeout=IDLE_SECONDS)
+    else:  # before it had the option
+        _require(server, "TCP_TIMEOUT")
+        vars(server).update(TCP_TIMEOUT=IDLE_SECONDS)
+
+
+def _require(owner: Any, name: str) -> None:
+    """A class shows the attributes of its instances only as annotations."""
+    is_declared = any(name in getattr(base, "__annotations__", ()) for base in getattr(owner, "__mro__", ()))
+    if not (hasattr(owner, name) or is_declared):
+        raise _unsupported(f"it has no {getattr(owner, '__name__', type(owner).__name__)}.{name}")
+
+
+HeadReader = Callable[[Http1Client, events.ConnectionEvent], CommandGenerator[None]]
+
+
+def _skipping_interim_replies(read_headers: HeadReader) -> HeadReader:
+    """mitmproxy takes a 1xx, such as 103 Early Hints, for the reply itself, and never passes the real one on."""
+
+    def read_final_headers(client: Http1Client, event: events.ConnectionEvent) -> CommandGenerator[None]:
+        while INTERIM_REPLY.match(bytes(client.buf)):
+            if client.buf.maybe_extract_lines() is None:
+                break  # the rest of it has yet to arrive
+        yield from read_headers(client, event)
+
+    return read_final_headers
+
+
+class WholeMessages(WebsocketConnection):
+    """mitmproxy collects a message without bound, and cuts an edit where the frames were, even inside a character."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._held: list[Any] = []
+        self._held_size = 0
+
+    def events(self) -> Generator[Event, None, None]:
+        while self._events:  # injected by us, and so no part of a message that is half received
+            yield self._events.popleft()
+        for event in super().events():
+            if not isinstance(event, Message) or (event.message_finished and not self._held):
+                yield event
+                continue
+            self._held.append(event.data)
+            self._held_size += len(event.data)
+            if self._held_size > MAX_BODY_BYTES:
+                self._held = []
+                yield CloseConnection(
+                    CloseReason.MESSAGE_TOO_BIG, f"threadtap: {LimitError('a message', MAX_BODY_BYTES)}"
+                )
+                return
+            if event.message_finished:
+                whole, self._held, self._held_size = event.data[:0].join(self._held), [], 0
+                yield replace(event, data=whole)
+
+
+class JoinedChunks(ChunkedReader):
+    """Hands on all the chunks that have arrived as one. A model sends one per token, and each costs a trip through
+    mitmproxy's layers."""
+
+    _after: h11.EndOfMessage | h11.ProtocolError | None = None
+
+    def __call__(self, buf: ReceiveBuffer) -> h11.Data | h11.EndOfMessage | None:
+        pieces = []
+        try:
+            while not self._after and (event := super().__call__(buf)):
+                if isinstance(event, h11.Data):
+                    pieces.append(event.data)
+                else:
+                    self._after = event
+        except h11.ProtocolError as error:
+            self._after = error
+        if pieces:
+            return h11.Data(b"".join(pieces))
+        if isinstance(self._after, Exception):
+            raise self._after
+        return self._after
+
+
+# Acting on a connection, beyond editing its flow
+
+
+def send_to_client(flow: http.HTTPFlow, message: bytes) -> None:
+    ctx.master.addons.get("proxyserver").inject_websocket(flow, True, message)
+
+
+def hang_up(flow: http.HTTPFlow) -> None:
+    """Closes Codex's connection once the hook's output is written. `flow.kill()` waits for the server to finish."""
+    asyncio.get_running_loop().call_later(LAST_WORDS_SECONDS, disconnect, flow.client_conn)
+
+
+def disconnect(client: connection.Client) -> None:
+    handler = ctx.master.addons.get("proxyserver").connections.get(client.id)
+    if handler and client in handler.transports:
+        handler.close_connection(client)
+
+
+def disconnect_crashed(record: logging.LogRecord) -> None:
+    """When one of its own layers raises, mitmproxy logs the client's address and leaves that client waiting."""
+    if address := getattr(record, "client", None):
+        for handler in list(ctx.master.addons.get("proxyserver").connections.values()):
+            if handler.client.peername == address:
+                disconnect(handler.client)
+
+
+def named_host(request: http.Request) -> str:
+    return parse_authority(request.host_header or "", check=False)[0].lower()
+
+
+def tunnel(choice: LayerChoice, via: ServerSpec | None) -> None:
+    """Passes the connection's bytes on unread, through the proxy `via` if there is one."""
+    context = choice.context
+    if via:
+        context.server.via = via
+        choice.layer = (HttpUpstreamProxy.make(context, True) / TCPLayer(context, ignore=True))[0]
+    else:
+        choice.layer = TCPLayer(context, ignore=True)
+
+
+def turn_away(choice: LayerChoice) -> None:
+    choice.layer = TurnedAway(choice.context)
+
+
+class TurnedAway(Layer):
+    def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
+        if isinstance(event, events.Start):
+            yield commands.CloseConnection(self.context.client)
+
+
+# Running mitmproxy without one of its own programs
+
+
+class ClientOnlyTls(TlsConfig):
+    """The reverse proxy presents no certificate, so it is spared making a CA."""
+
+    def configure(self, updated: object) -> None:
+        pass
+
+
+class Embedded:
+    """mitmproxy with ours and only the addons that it cannot do without. Make it on the loop that will run it."""
+
+    def __init__(self, chosen: dict[str, object], addons: list[object], *, opens_tls: bool) -> None:
+        settings = options.Options()
+        settings.update_known(confdir=chosen["confdir"])
+        self.master, self._server = master.Master(settings), Proxyserver()
+        self.master.addons.add(self._server, *addons, LayerChooser(), TlsConfig() if opens_tls else ClientOnlyTls())
+        settings.update(**chosen)
+        patch(settings)
+
+    async def start(self) -> int:
+        """The port on which it now listens."""
+        if not await self._server.setup_servers():
+            raise ThreadtapError(f"cannot listen on port {self.master.options.listen_port}")
+        await self.master.running()
+        port: int = self._server.listen_addrs()[0][1]
+        return port
+
+    async def serve_until_shutdown(self) -> None:
+        try:
+            await self.master.should_exit.wait()
+        finally:
+            await self._server.servers.update([])
+            await self.master.done()
