@@ -57,6 +57,19 @@ def test_every_hook_is_covered(addon):
     assert set(dir(addon)) & set(hooks.all_hooks) <= set(failsafe.STOPS)
 
 
+@pytest.mark.parametrize("websocket", [False, True])
+@pytest.mark.parametrize("tls", [False, True])
+def test_ordinary_traffic_raises_nothing(codex, websocket, tls):
+    notices = []
+    with (
+        scripted_server(tls=tls) as server,
+        running_proxy(ProxySettings(server.base_url, upstream_ca=server.ca_file), None, notices.append) as proxy,
+    ):
+        codex.point_at(proxy.base_url, websocket)
+        assert codex.run(codex.command()).failure == ""
+    assert notices == []
+
+
 @pytest.mark.parametrize("where", [(Relay, "requestheaders"), (Routing, "requestheaders"), (HttpCall, "request")])
 def test_a_request_is_refused(monkeypatch, where):
     monkeypatch.setattr(*where, bug)

@@ -223,6 +223,9 @@ class ClientOnlyTls(TlsConfig):
     def configure(self, updated: object) -> None:
         pass
 
+    def request(self, flow: http.HTTPFlow) -> None:
+        """mitmproxy 12 would look up that CA for each request, to serve its list of revoked certificates."""
+
 
 class Embedded:
     """mitmproxy with ours and only the addons that it cannot do without. Make it on the loop that will run it."""
