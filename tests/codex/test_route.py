@@ -4,24 +4,11 @@ import pytest
 
 from support.logins import log_in_with_chatgpt, log_in_with_key
 from threadtap.codex.agent_version import agent_version
-from threadtap.codex.launch import SIX_CHILDREN, UsersCodex
 from threadtap.codex.route import API_URL, CHATGPT_URL, Route
 from threadtap.errors import ThreadtapError
-from threadtap.lab.offline import QUIET_CONFIG
 
 URL = "http://127.0.0.1:1/v1"
 PROVIDER = f'model_providers.mine = {{ name = "mine", base_url = "{URL}" }}\n'
-
-
-@pytest.fixture
-def inspect(codex, monkeypatch):
-    monkeypatch.chdir(codex.work)
-
-    def run(config="", *words):
-        (codex.home / "config.toml").write_text(QUIET_CONFIG + config)
-        return UsersCodex.inspect(codex.binary, words)
-
-    return run
 
 
 def test_the_login_decides_the_default_upstream(codex, inspect):
@@ -29,7 +16,7 @@ def test_the_login_decides_the_default_upstream(codex, inspect):
     log_in_with_key(codex.home)
     assert inspect().route == Route("openai", "api-key", API_URL)
     log_in_with_chatgpt(codex.home)
-    assert inspect().route == Route("openai", "chatgpt", CHATGPT_URL)
+    assert (inspect().route.login, inspect().route.base_url) == ("chatgpt", CHATGPT_URL)
     assert inspect(f'openai_base_url = "{URL}"').route == Route("openai", "chatgpt", URL)
 
 
@@ -62,14 +49,6 @@ def test_a_project_counts_only_if_it_is_trusted(codex, inspect):
 def test_local_providers(inspect):
     assert inspect("", "--oss", "--local-provider", "lmstudio").route.base_url == "http://localhost:1234/v1"
     assert inspect('oss_provider = "ollama"', "--oss").route.base_url == "http://localhost:11434/v1"
-
-
-@pytest.mark.parametrize(
-    "config", ["agents.max_threads = 2", "features.multi_agent_v2.max_concurrent_threads_per_session = 2"]
-)
-def test_the_users_own_limit_on_children_stands(inspect, config):
-    codex = inspect(config)
-    assert SIX_CHILDREN not in codex.command(codex.to_reverse_proxy(URL), v1_limits=True)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`threadtap run`: one run of the user's Codex, through a proxy that lives as long as it does."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -43,8 +44,11 @@ def run(
 
     program, arguments = split_command(words or [])
     codex = UsersCodex.inspect(find_codex(program), arguments)
-    if not (upstream := upstream or codex.route.base_url):
-        raise ThreadtapError(f"the provider {codex.route.provider} has no base_url: name its server with --upstream")
+    if not upstream:
+        if codex.may_log_in and sys.stdin and sys.stdin.isatty():
+            raise ThreadtapError("the login decides the host: run `codex login` first, or name it with --upstream URL")
+        codex = codex.in_workspace()
+        upstream = codex.route.upstream(forward)
     settings = proxying.proxy_settings(
         upstream,
         mode,
@@ -63,6 +67,6 @@ def run(
             detour = codex.to_forward_proxy(proxy.proxy_url, proxy.ca_file, upstream, folder)
         else:
             detour = codex.to_reverse_proxy(proxy.base_url)
-        status = run_in_foreground(codex.command(detour, v1_limits=mode is ModeName.v1), detour.variables)
+        status = run_in_foreground(codex.command(detour, like_v1=mode is ModeName.v1), detour.variables)
     report.print()
     exit_like(status)

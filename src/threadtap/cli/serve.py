@@ -14,7 +14,7 @@ from threadtap.cli.terminal import say, warn
 from threadtap.errors import ThreadtapError
 
 if TYPE_CHECKING:
-    from threadtap.codex.route import Route
+    from threadtap.codex.launch import UsersCodex
     from threadtap.proxy.master import RunningProxy
 
 DEFAULT_PORT = 8741
@@ -46,15 +46,15 @@ def serve(
     from threadtap.proxy.master import running_proxy
     from threadtap.store.connection import default_home
 
-    stop, route = threading.Event(), None
+    stop, codex = threading.Event(), None
     with contextlib.ExitStack() as stack:
         if playback is not None:
             if upstream or forward:
                 raise ThreadtapError("--playback needs no upstream: leave out --upstream and --forward")
             upstream, mode = _start_playback(stack, playback)
         elif upstream is None:
-            route = _users_route()
-            upstream = route.base_url
+            codex = _users_codex()
+            upstream = codex.route.upstream(forward)
         settings = proxying.proxy_settings(
             upstream,
             mode,
@@ -72,7 +72,9 @@ def serve(
             signal.signal(number, lambda *_: stop.set())
         say(proxy.proxy_url if forward else proxy.base_url)
         warn(f"mode {mode}, in front of {'a recording' if playback else upstream}. Point Codex at it:")
-        say(_how_to_use(proxy, upstream, route), stderr=True)
+        say(_how_to_use(proxy, upstream, codex), stderr=True)
+        if mode is ModeName.v1 and (advice := _settings_advice(codex)):
+            say(advice, stderr=True)
         while not stop.wait(0.5):  # on Windows an endless wait misses Ctrl-C
             pass
 
@@ -85,17 +87,17 @@ def _start_playback(stack: contextlib.ExitStack, source: str) -> tuple[str, Mode
     return stack.enter_context(playback_server(exchanges, warn)), ModeName(recorded_mode(exchanges))
 
 
-def _users_route() -> "Route":
+def _users_codex() -> "UsersCodex":
     from threadtap.codex.binary import find_codex
     from threadtap.codex.launch import UsersCodex
 
     try:
-        return UsersCodex.inspect(find_codex(), []).route
+        return UsersCodex.inspect(find_codex(), []).in_workspace()
     except ThreadtapError as error:
         raise ThreadtapError(f"name the server with --upstream, since Codex cannot be asked: {error}") from None
 
 
-def _how_to_use(proxy: "RunningProxy", upstream: str, route: "Route | None") -> str:
+def _how_to_use(proxy: "RunningProxy", upstream: str, codex: "UsersCodex | None") -> str:
     from threadtap.codex.environment import kept_for_the_shell, through_proxy
 
     def command(variables: dict[str, str], settings: list[str]) -> str:
@@ -105,7 +107,19 @@ def _how_to_use(proxy: "RunningProxy", upstream: str, route: "Route | None") -> 
     if proxy.ca_file:
         variables = through_proxy(proxy.proxy_url, proxy.ca_file, upstream)
         return command(variables, kept_for_the_shell(variables, {})[0])
-    if route:
+    if codex:
+        route = codex.route
         return command(route.variables_for(proxy.base_url), route.settings_for(proxy.base_url))
     keys = {"openai_base_url": "OpenAI or a ChatGPT login", "model_providers.ID.base_url": "your provider ID"}
     return "\n".join(f"{command({}, [f'{key}={proxy.base_url}'])}  # {use}" for key, use in keys.items())
+
+
+def _settings_advice(codex: "UsersCodex | None") -> str:
+    from threadtap.codex.v1_settings import V1_SETTINGS, settings_to_add
+
+    if codex:
+        heading, settings = "To match V1, also give it:", settings_to_add(codex.binary, codex.config)
+    else:
+        heading, settings = "To match V1, also give it these, if `threadtap doctor` lists them:", list(V1_SETTINGS)
+    lines = [f"  -c {setting}  # {setting.purpose}" for setting in settings]
+    return "\n".join([heading, *lines]) if lines else ""

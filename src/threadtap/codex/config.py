@@ -8,7 +8,7 @@ from pathlib import Path
 from threadtap.codex.app_server import config_layers
 from threadtap.codex.arguments import Arguments
 from threadtap.errors import ThreadtapError
-from threadtap.wire.jsondata import JsonObject, as_object
+from threadtap.wire.jsondata import JsonObject, as_object, as_text
 
 
 def codex_home() -> Path:
@@ -31,7 +31,10 @@ def effective_config(codex: Path, arguments: Arguments) -> JsonObject:
                 tables += [as_object(layer.get("config")), _profile(arguments.value("--profile"))]
         elif not layer.get("disabledReason"):
             tables.append(as_object(layer.get("config")))
-    return functools.reduce(_overlay, tables, {})
+    config: JsonObject = functools.reduce(_overlay, tables, {})
+    # Up to 0.130 a profile is a table in config.toml, and beats even `-c`. Later releases refuse to use one.
+    profile = arguments.value("--profile") or as_text(config.get("profile"))
+    return _overlay(config, as_object(lookup(config, "profiles", profile)))
 
 
 def setting_table(setting: str) -> JsonObject:

@@ -37,14 +37,16 @@ def through_proxy(proxy_url: str, ca_file: Path, upstream: str) -> dict[str, str
     return variables
 
 
-def kept_for_the_shell(changed: Mapping[str, str], config: JsonObject) -> tuple[list[str], dict[str, str]]:
+def kept_for_the_shell(
+    changed: Mapping[str, str], config: JsonObject, unset: str = ""
+) -> tuple[list[str], dict[str, str]]:
     """The settings and variables that give the agent's commands the user's own values back.
 
-    `exclude` would replace the user's list, so a variable that the user never set is made empty instead.
+    `exclude` would replace the user's list, so a variable that the user never set gets the value `unset` instead.
     """
     settings, variables = [], {}
     for name in changed:
-        value = os.environ.get(name, "")
+        value = os.environ.get(name, unset)
         if name.endswith("_PROXY") and "@" in value:
             # Any user can read a command line. Codex prefers the upper-case name and commands accept either.
             variables[name.lower()], value = os.environ.get(name.lower(), value), ""

@@ -1,26 +1,21 @@
 """The command line and the variables that send one run of the user's Codex through the proxy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from threadtap.codex.arguments import Arguments
 from threadtap.codex.binary import ask
-from threadtap.codex.config import effective_config, lookup, setting_table
+from threadtap.codex.config import effective_config, setting_table
 from threadtap.codex.environment import bypassing_proxies, kept_for_the_shell, through_proxy, users_ca
-from threadtap.codex.route import Route, find_route
+from threadtap.codex.route import API_URL, OLD_URL, Route, find_route, workspace_route
+from threadtap.codex.v1_settings import settings_to_add
 from threadtap.errors import ThreadtapError
 from threadtap.wire.jsondata import JsonObject, to_json
 
 ELSEWHERE = ("--remote", "--cloud")
 NO_DAEMON = "--no-daemon"
-# V2 follows this key too. Its own key would make Codex 0.146 forget a `multi_agent_v2 = true`.
-SIX_CHILDREN = "agents.max_concurrent_threads_per_session=6"
-CHILD_LIMITS = (
-    "agents.max_concurrent_threads_per_session",
-    "agents.max_threads",
-    "features.multi_agent_v2.max_concurrent_threads_per_session",
-)
+ONLY_PRINTS = ("--help", "-h", "--version", "-V")
 
 
 @dataclass(frozen=True)
@@ -44,8 +39,23 @@ class UsersCodex:
         config = effective_config(binary, arguments)
         return cls(binary, arguments, find_route(binary, arguments, config), config)
 
+    def in_workspace(self) -> "UsersCodex":
+        """With the route that a ChatGPT workspace gives it, which Codex goes online for."""
+        return replace(self, route=workspace_route(self.binary, self.route, self.config))
+
+    @property
+    def may_log_in(self) -> bool:
+        """The TUI then offers a login, and its kind decides the host after the proxy has started."""
+        only_prints = any(map(self.arguments.has, ONLY_PRINTS))
+        is_undecided = self.route.login == "none" and self.route.base_url == API_URL
+        return is_undecided and not self.arguments.is_exec and not only_prints
+
     def to_reverse_proxy(self, base_url: str) -> Detour:
-        return Detour(self.route.settings_for(base_url), self.route.variables_for(base_url) | bypassing_proxies())
+        settings, variables = self.route.settings_for(base_url), self.route.variables_for(base_url)
+        if OLD_URL in variables:
+            # OpenAI's SDKs read it too. The agent's commands must not send their own keys to our upstream.
+            settings += kept_for_the_shell({OLD_URL: base_url}, self.config, unset=API_URL)[0]
+        return Detour(settings, variables | bypassing_proxies())
 
     def to_forward_proxy(self, proxy_url: str, ca_file: Path, upstream: str, folder: Path) -> Detour:
         """Codex takes one file of extra CAs, so ours joins the user's in `folder`."""
@@ -58,10 +68,10 @@ class UsersCodex:
             variables |= self.route.variables_for(upstream)
         return Detour(settings, variables | for_the_shell)
 
-    def command(self, detour: Detour, v1_limits: bool) -> list[str]:
+    def command(self, detour: Detour, like_v1: bool) -> list[str]:
         settings = list(detour.settings)
-        if v1_limits and all(lookup(self.config, *key.split(".")) is None for key in CHILD_LIMITS):
-            settings.append(SIX_CHILDREN)
+        if like_v1:
+            settings += map(str, settings_to_add(self.binary, self.config))
         if any("model_provider" in setting_table(setting) for setting in self.arguments.settings):
             # Codex 0.146 may drop the user's `-c`, and would then call a provider that is not rerouted.
             settings.append(f"model_provider={to_json(self.route.provider)}")

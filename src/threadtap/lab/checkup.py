@@ -10,6 +10,7 @@ from threadtap.codex.binary import codex_version, find_codex
 from threadtap.codex.config import lookup
 from threadtap.codex.environment import users_ca
 from threadtap.codex.launch import UsersCodex
+from threadtap.codex.v1_settings import V1_SETTINGS, settings_to_add
 from threadtap.errors import ThreadtapError
 from threadtap.lab.rehearsal import rehearse, v2_model
 from threadtap.store.connection import default_home
@@ -47,6 +48,7 @@ def examine(named: str | None, words: Sequence[str]) -> Iterator[Finding]:
     try:
         codex = UsersCodex.inspect(binary, words)
         yield from (_login(codex), _route(codex))
+        yield _settings(codex)
         yield _agents(codex)
     except (ThreadtapError, OSError) as error:
         yield Finding("config", str(error), "Correct that in Codex's config or arguments.")
@@ -69,12 +71,26 @@ def _login(codex: UsersCodex) -> Finding:
 
 def _route(codex: UsersCodex) -> Finding:
     if not codex.route.base_url:
-        fix = "Correct model_provider, or give `threadtap run` the provider's address with --upstream URL."
-        return Finding("route", f"the provider {codex.route.provider} has no base_url", fix, {"upstream": None})
+        fix = "Correct Codex's config, or give `threadtap run` the provider's address with --upstream URL."
+        return Finding("route", codex.route.doubt, fix, {"upstream": None})
     upstream, ca = public_url(codex.route.base_url), users_ca()
     summary = f"Codex -> threadtap -> {upstream}" + f", trusting {ca}" * bool(ca)
+    if codex.route.follows_workspace:
+        summary += "\nA ChatGPT workspace may have a host of its own. `run` and `serve` ask Codex when they start."
     missing = f"{ca} is not a file: correct CODEX_CA_CERTIFICATE or SSL_CERT_FILE." if ca and not ca.is_file() else None
     return Finding("route", summary, missing, {"upstream": upstream})
+
+
+def _settings(codex: UsersCodex) -> Finding:
+    added = settings_to_add(codex.binary, codex.config)
+    lines = []
+    for setting in V1_SETTINGS:
+        if setting in added:
+            lines.append(f"`run` adds {setting}, which {setting.purpose}.")
+        elif choice := setting.users_choice(codex.config):
+            lines.append(f"Your {choice} stands." + f" {setting} {setting.purpose}." * (choice != str(setting)))
+    summary = "\n".join(lines) or "`run` adds none on this release."
+    return Finding("settings", summary, facts={"added": [str(setting) for setting in added]})
 
 
 def _agents(codex: UsersCodex) -> Finding:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from threadtap.codex.config import codex_home
-from threadtap.codex.route import API_URL, CHATGPT_URL
+from threadtap.codex.login import is_fedramp_key
+from threadtap.codex.route import API_URL, CHATGPT_URL, FEDRAMP_URL
 from threadtap.errors import ThreadtapError
 from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.exchange import Exchange
@@ -15,7 +16,7 @@ DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 ENDPOINT, COMPACT = "/responses", "/responses/compact"
 LOOPBACK = ("127.0.0.1", "localhost")
 AS_HTTP = {"ws": "http", "wss": "https"}
-OPENAI_HOSTS = (urlsplit(API_URL).hostname, urlsplit(CHATGPT_URL).hostname)
+OPENAI_HOSTS = tuple(urlsplit(url).hostname for url in (API_URL, CHATGPT_URL, FEDRAMP_URL))
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +43,7 @@ def find_login(variable: str | None, from_codex: bool) -> Login:
     if variable and not key:
         # Not quoted, since it may be the key itself.
         raise ThreadtapError("the variable that --api-key-env names is not set; give its name, not its value")
-    return Login(f"${name}", _bearer(key) if key else {}, is_named=bool(variable))
+    return Login(f"${name}", _bearer(key) if key else {}, _home_of(key), is_named=bool(variable))
 
 
 def find_target(exchange: Exchange, upstream: str | None, login: Login) -> Target:
@@ -93,8 +94,12 @@ def _codex_login() -> Login:
         headers = _bearer(token) | ({"chatgpt-account-id": account} if account else {})
         return Login("Codex's ChatGPT login", headers, CHATGPT_URL)
     if key:
-        return Login("Codex's API key", _bearer(key))
+        return Login("Codex's API key", _bearer(key), _home_of(key))
     raise ThreadtapError(f"{path} holds no login; run `codex login`, or use --api-key-env if Codex uses the keyring")
+
+
+def _home_of(key: str) -> str:
+    return FEDRAMP_URL if is_fedramp_key(key) else API_URL
 
 
 def _bearer(key: str) -> dict[str, str]:

@@ -1,0 +1,87 @@
+"""What Codex says about its login, as far as that decides the host."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from threadtap.codex.app_server import READ_CONFIG, ask_app_server
+from threadtap.codex.arguments import Arguments, as_flags
+from threadtap.codex.binary import attempt
+from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, to_json
+
+Login = Literal["chatgpt", "api-key", "provider", "none"]  # provider: whatever the provider's own table says
+FEDRAMP_PREFIXES = ("sk-proj-fedramp-", "sk-svcacct-fedramp-")
+LOGIN_STORE = "cli_auth_credentials_store"
+WORKLOAD_IDENTITY = ("OPENAI_FEDERATION_RULE_ID", "OPENAI_IDENTITY_TOKEN_FILE")
+# The app server speaks of the login only for a provider that uses it. With this address, it fetches no model list.
+LOGIN_ONLY = ('model_provider="openai"', 'openai_base_url="offline:"')
+AUTH_STATUS, ACCOUNT = "getAuthStatus", "account/read"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where a ChatGPT login's model calls belong."""
+
+    origin: str  # empty if Codex names none
+    has_residency: bool  # Codex then adds a routing header
+    managed_keys: frozenset[str]  # the top-level settings that its administrators hand out
+
+
+def find_login(codex: Path, arguments: Arguments, config: JsonObject) -> Login:
+    """`login status` answers offline and at once, unlike the app server. It prints part of the key."""
+    if _key_in_environment(arguments):
+        return "api-key"
+    status = attempt(codex, "login", "status", *as_flags(_settings_from(config, LOGIN_STORE)))
+    if status.returncode:
+        return "none"
+    return "api-key" if "API key" in status.stdout + status.stderr else "chatgpt"
+
+
+def is_fedramp_key(key: str) -> bool:
+    return key.strip().startswith(FEDRAMP_PREFIXES)
+
+
+def logs_in_with_fedramp_key(codex: Path, arguments: Arguments, config: JsonObject) -> bool:
+    """For an API key login. `login status` hides the telling part, and the key may be in the system's keyring."""
+    key = _key_in_environment(arguments)
+    if not key:
+        questions = {AUTH_STATUS: {"includeToken": True, "refreshToken": False}}
+        settings = [*LOGIN_ONLY, *_settings_from(config, LOGIN_STORE)]
+        answers = ask_app_server(codex, questions, settings, "tell which kind of API key it has")
+        key = as_text(answers[AUTH_STATUS].get("authToken"))
+    return is_fedramp_key(key)
+
+
+def find_workspace(codex: Path, config: JsonObject) -> Workspace:
+    """For a ChatGPT login. Codex asks its account service, as it does at each start."""
+    questions: dict[str, JsonObject] = {
+        # This is answered only after a token refresh that is due, so stopping the server cannot cut one short.
+        AUTH_STATUS: {"includeToken": False, "refreshToken": False},
+        ACCOUNT: {},
+        READ_CONFIG: {"includeLayers": True},
+    }
+    settings = [*LOGIN_ONLY, *_settings_from(config, LOGIN_STORE, "chatgpt_base_url")]
+    answers = ask_app_server(codex, questions, settings, "find the host of your ChatGPT workspace")
+    routing = as_object(answers[ACCOUNT].get("workspaceRouting"))
+    managed_keys: set[str] = set()
+    for layer in as_objects(answers[READ_CONFIG].get("layers")):
+        if as_object(layer.get("name")).get("type") == "enterpriseManaged":
+            managed_keys.update(as_object(layer.get("config")))
+    return Workspace(
+        origin=as_text(routing.get("backendOrigin")).rstrip("/"),
+        has_residency=routing.get("accountRoutingOverride", "NO_CONSTRAINT") != "NO_CONSTRAINT",
+        managed_keys=frozenset(managed_keys),
+    )
+
+
+def _key_in_environment(arguments: Arguments) -> str:
+    """Only `codex exec` takes it, and a workload identity comes before it."""
+    if not arguments.is_exec or any(name in os.environ for name in WORKLOAD_IDENTITY):
+        return ""
+    return os.environ.get("CODEX_API_KEY", "").strip()
+
+
+def _settings_from(config: JsonObject, *keys: str) -> list[str]:
+    """They may come from a profile or a flag, which a second Codex process does not see."""
+    return [f"{key}={to_json(config[key])}" for key in keys if key in config]
