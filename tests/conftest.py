@@ -10,7 +10,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "conformance")
 pytest_plugins = ["support.fixtures"]
 
 AMBIENT = ("OPENAI_", "CODEX_", "THREADTAP_HOME", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT")
