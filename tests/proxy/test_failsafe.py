@@ -169,6 +169,13 @@ def test_debugging_adds_the_traceback_for_the_user_alone(monkeypatch):
     assert "in bug\n" in notices[0]
 
 
+def test_a_bug_behind_the_scripted_server_is_a_refusal(caplog):
+    with scripted_server(bug) as server:
+        reply = httpx.post(f"{server.base_url}/responses", json={"input": []}, verify=False)
+    assert (reply.status_code, caplog.records) == (400, [])
+    assert CAUSE in server.faults[0]
+
+
 def with_a_bug(module, name, program, *arguments, **variables):
     code = f"import {module}\n{module}.{name} = lambda *_, **__: int('x')\n{program}"
     command = [sys.executable, "-c", code, *map(str, arguments)]

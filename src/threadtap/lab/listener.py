@@ -12,7 +12,7 @@ from threading import Thread
 import brotli
 from aiohttp import WSMsgType, web
 
-from threadtap.errors import ThreadtapError
+from threadtap.errors import ThreadtapError, cause_of, with_traceback
 from threadtap.wire.compression import decompress, zstd
 from threadtap.wire.deltas import LOST_CHAIN, PREVIOUS, Chain, left_out
 from threadtap.wire.events import (
@@ -158,8 +158,8 @@ class Listener:
             if body and body.get(PREVIOUS):
                 raise ThreadtapError("previous_response_id works only over WebSocket")
             answer = self._respond(_request(http, body))
-        except ThreadtapError as error:
-            answer = self._refuse(str(error))
+        except Exception as error:
+            answer = self._refuse(with_traceback(cause_of(error), error))
         self._record(_request(http, body), raw, answer, "http")
         await answer.due()
         if answer.body is not None:
@@ -238,8 +238,8 @@ class Listener:
         request = _request(http, body, left_out(body, message))
         try:
             return request, self._respond(request)
-        except ThreadtapError as error:
-            return request, self._refuse(str(error))
+        except Exception as error:
+            return request, self._refuse(with_traceback(cause_of(error), error))
 
     def _refuse(self, reason: str, code: str = "invalid_request") -> Answer:
         self.faults.append(reason)
