@@ -50,9 +50,16 @@ class Drawing:
         """`first` is the branch that leads to it, and `rest` what stands left of its other lines."""
         style = STATUS_STYLES.get(agent.status, "yellow")
         version = agent.version + MODE_NOTES.get(agent.mode, "") if agent.version in ("v1", "v2") else ""
-        facts = "".join(f"{fact} · " for fact in (agent.role, agent.model, version) if fact)
+        role = "judges approvals" if agent.is_reviewer else agent.role
+        facts = "".join(f"{fact} · " for fact in (role, agent.model, version) if fact)
         status = "status unknown" if agent.status == "unknown" else agent.status
-        yield [(first, "dim"), ("● ", style), (agent.label, "bold"), f"  {facts}", (status, style)]
+        yield [
+            (first, "dim"),
+            ("◇ " if agent.is_reviewer else "● ", style),
+            (agent.label, "bold"),
+            f"  {facts}",
+            (status, style),
+        ]
         entries: list[Event | Agent] = [*agent.events, *agent.children]
         entries.sort(key=_moment)
         yield [(rest + ("│ " if entries else "  ") + _usage(agent), "dim")]

@@ -12,6 +12,7 @@ Kind = Literal["prompt", "task", "message", "interrupt", "close", "resume", "ans
 Status = Literal["completed", "errored", "interrupted", "closed", "unfinished", "unknown"]
 ROOT = "/root"
 USER = "user"
+REVIEWER = "reviewer"
 UNNAMED = "unnamed agent"
 SHORT_THREAD = 8
 
@@ -53,6 +54,7 @@ class Agent:
     version: Surface = "unknown"  # on Codex's side of the proxy
     mode: str = "observe"  # as soon as the proxy has rewritten any of its traffic, the mode that did
     status: Status = "unknown"
+    is_reviewer: bool = False  # of its parent's requests for approval. Codex starts it, and no agent delegates to it
     model_calls: int = 0
     input_tokens: int = 0
     cached_tokens: int = 0
@@ -60,14 +62,14 @@ class Agent:
     started_at: float = 0
     ended_at: float = 0
     events: list[Event] = field(default_factory=list)  # in order; those between two agents hang on the child
-    children: list["Agent"] = field(default_factory=list)
+    children: list["Agent"] = field(default_factory=list)  # and its reviewers
 
     @property
     def label(self) -> str:
         """Thread ids start with the time, so their ends tell them apart."""
         if self.path.startswith(("/", UNNAMED)):
             return self.path
-        return f"{self.nickname or 'agent'} {self.path[-SHORT_THREAD:]}"
+        return f"{REVIEWER if self.is_reviewer else self.nickname or 'agent'} {self.path[-SHORT_THREAD:]}"
 
     def walk(self) -> Iterator["Agent"]:
         """Itself, then its descendants, depth first."""
@@ -83,7 +85,8 @@ class Agent:
             **{name: getattr(self, name) or None for name in named},
             "parent_thread": self.parent or None,
             **{name: getattr(self, name) for name in counted},
-            "children": [child.path for child in self.children],
+            "children": [child.path for child in self.children if not child.is_reviewer],
+            "reviewers": [child.path for child in self.children if child.is_reviewer],
             "events": [event.as_json() for event in self.events],
         }
 

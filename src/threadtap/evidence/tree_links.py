@@ -141,6 +141,6 @@ class Team:
                 agent.status = ENDINGS[event.kind]
         times = [*(event.at for event in agent.events), *filter(None, (agent.started_at, agent.ended_at))]
         agent.started_at, agent.ended_at = min(times, default=0), max(times, default=0)
-        if agent.version == "unknown":
+        if agent.version == "unknown" and not agent.is_reviewer:
             relatives = [self._parents.get(id(agent), agent), *agent.children]
             agent.version = next((each.version for each in relatives if each.version in ("v1", "v2")), "unknown")

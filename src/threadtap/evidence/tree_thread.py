@@ -2,11 +2,11 @@
 
 import re
 
-from threadtap.evidence.agents import ROOT, USER, Agent, Kind, Status
+from threadtap.evidence.agents import REVIEWER, ROOT, USER, Agent, Kind, Status
 from threadtap.evidence.tree_history import HistoryCursor
 from threadtap.evidence.tree_note import Note
 from threadtap.wire.agent_calls import AgentCall
-from threadtap.wire.classify import classify, turn_metadata
+from threadtap.wire.classify import classify
 from threadtap.wire.classify_forms import TASK_KINDS
 from threadtap.wire.clues import Clue, read_clue
 from threadtap.wire.events import output_items
@@ -15,7 +15,7 @@ from threadtap.wire.items import FINAL_ANSWER, Mail, input_items, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
 from threadtap.wire.metadata import Turn
 from threadtap.wire.outcome import failure, final_answer, usage
-from threadtap.wire.phrases import ERRORED
+from threadtap.wire.phrases import ERRORED, PLANNED_ACTION, REVIEWER_KIND
 from threadtap.wire.placeholders import opens_with, read_redacted_text, token_structure
 
 CALL_KINDS: dict[str, Kind] = {
@@ -78,7 +78,8 @@ class ThreadLog:
             agent.version = agent.version if found.surface == "unknown" else found.surface
             self.is_child |= found.agent == "child"
             if self.is_child and not found.spawned:
-                agent.role = as_text(turn_metadata(exchange.client.request).get("subagent_kind"))
+                agent.is_reviewer = turn.subagent_kind == REVIEWER_KIND
+                agent.role = REVIEWER if agent.is_reviewer else turn.subagent_kind
         agent.parent = agent.parent or turn.parent_thread_id
         agent.model = as_text((exchange.client.request.body or {}).get("model")) or agent.model
         agent.mode = exchange.mode if exchange.rewritten or exchange.local else agent.mode
@@ -157,10 +158,16 @@ class ThreadLog:
             self.received.append(self._note(kind, exchange.started_at, exchange, peer, as_text(text)))
 
     def _read_said(self, text: str, exchange: Exchange) -> None:
-        if self.is_child:
+        if self.agent.is_reviewer and (actions := PLANNED_ACTION.findall(text)):
+            # It is sent its parent's transcript, and then what it is to judge.
+            self.received.append(self._note("task", exchange.started_at, exchange, text=actions[-1]))
+        elif self.is_child:
             kind: Kind = "message" if self.received else "task"
             self.received.append(self._note(kind, exchange.started_at, exchange, text=text))
-            return
+        else:
+            self._read_prompt(text, exchange)
+
+    def _read_prompt(self, text: str, exchange: Exchange) -> None:
         # The tree is not a transcript: it keeps the first prompt, the latest, and those that led to a delegation.
         prompts = [note for note in self.own if note.kind == "prompt"]
         if len(prompts) > 1 and not self._delegated:

@@ -2,6 +2,7 @@
 
 import re
 
+from threadtap.translate import marks
 from threadtap.translate.mail import as_written, distinct_from_tokens
 from threadtap.translate.surface import Surface, is_role_text, with_developer_text, with_namespace
 from threadtap.wire.items import looks_opaque
@@ -35,8 +36,11 @@ def to_plain_surface(body: JsonObject, surface: Surface) -> JsonObject:
         }
         return tool | {"parameters": tool["parameters"] | {"properties": properties}} if properties else tool
 
+    def remark(item: JsonObject) -> JsonObject:
+        return marks.with_v2_marks_as(item, surface.namespace, None, marks.from_tools(free))
+
     body = with_namespace(body, lambda v2: [v2 | {"name": free, "tools": [*map(unmarked, members(v2))]}])
-    return body | {"input": with_developer_text(body["input"], renamed)}
+    return body | {"input": with_developer_text(body["input"], renamed, remark)}
 
 
 def _message_of(call: JsonObject) -> str:

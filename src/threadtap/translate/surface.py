@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from threadtap.translate import v1_tools
+from threadtap.translate import marks, v1_tools
+from threadtap.wire import phrases
 from threadtap.wire.items import input_items, message
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text
 from threadtap.wire.tools import (
@@ -11,14 +12,15 @@ from threadtap.wire.tools import (
     V1_NAMESPACE,
     V1_TOOLS,
     V2_NAMESPACE,
+    V2_TOOLS,
     called_tool,
+    is_flat_v2_spawn,
     is_v2_namespace,
     members,
     tool_lists,
 )
 
-ROLE_MARKERS = ("collaboration tools cannot be called", "<multi_agent_role>")
-NESTED_V2_MARKER = "__followup_task("
+NESTED_V2_TOOLS = ("__followup_task(", "__interrupt_agent(")  # as `exec` describes them; a setting removes the first
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,7 @@ class Surface:
     v2: JsonObject  # the latest V2 namespace; empty for V1, a leaf child, or a request without tools
     has_exec: bool  # in a Lite tool list, where V1 nests its tools
     nests_v2: bool  # Codex itself puts the V2 tools in `exec`, and then sends plain text
+    is_flat_v2: bool  # an old Codex's V2, in no namespace, which is not translated
     names: frozenset[str]
 
     @property
@@ -37,6 +40,12 @@ class Surface:
         """The V1 tool that a model's call asks for, unless the name is that of a tool of the user's own."""
         tool = called_tool(call, V1_NAMESPACE)
         return tool if tool in V1_TOOLS and not self.is_foreign(call) else None
+
+    def v2_tool_of(self, call: JsonObject) -> str | None:
+        """The same for V2. A thread's history can hold calls to tools that a setting has since removed."""
+        tool = called_tool(call, self.namespace)
+        is_ours = call.get("namespace") == self.namespace or tool in V2_TOOLS or tool in self.v2_tools
+        return tool if is_ours and not self.is_foreign(call) else None
 
     def is_foreign(self, call: JsonObject) -> bool:
         """Whether the call is to a tool that Codex declared beside the agent tools, however that is named."""
@@ -55,7 +64,9 @@ def read_surface(body: JsonObject) -> Surface:
     return Surface(
         v2=v2,
         has_exec=any(path != ".tools" for path, _ in execs),
-        nests_v2=not v2 and any(NESTED_V2_MARKER in as_text(tool.get("description")) for _, tool in execs),
+        nests_v2=not v2
+        and any(name in as_text(tool.get("description")) for _, tool in execs for name in NESTED_V2_TOOLS),
+        is_flat_v2=not v2 and any(is_flat_v2_spawn(tool) for _, tool in listed),
         names=frozenset(as_text(tool.get("name")) for _, tool in listed),
     )
 
@@ -65,7 +76,16 @@ def _is_exec(tool: JsonObject) -> bool:
 
 
 def is_role_text(text: str) -> bool:
-    return any(marker in text for marker in ROLE_MARKERS)
+    """Whether the whole text is V2's role instructions. A user's own instructions may speak of them."""
+    if text.startswith(phrases.ROLE_TAG):
+        return _inside(phrases.ROLE_TAG, text) != ""
+    return text.startswith(phrases.V2_ROLES) and phrases.UNTAGGED_ROLE in text
+
+
+def _inside(tag: str, text: str) -> str:
+    """What the tag encloses, if it encloses the whole text."""
+    closing, text = tag.replace("<", "</"), text.rstrip()
+    return text[len(tag) : -len(closing)] if text.startswith(tag) and text.endswith(closing) else ""
 
 
 def with_namespace(body: JsonObject, change: Callable[[JsonObject], list[JsonObject]]) -> JsonObject:
@@ -84,24 +104,56 @@ def with_namespace(body: JsonObject, change: Callable[[JsonObject], list[JsonObj
     return holder(body) | {"input": items}
 
 
-def with_developer_text(items: list[JsonObject], change: Callable[[str], str]) -> list[JsonObject]:
-    def changed(item: JsonObject) -> JsonObject:
-        old = as_objects(item.get("content"))
-        new = [part | {"text": change(part["text"])} if as_text(part.get("text")) else part for part in old]
-        return item if new == old else item | {"content": new}
-
-    return [changed(item) if item.get("role") == "developer" else item for item in items]
+def with_developer_text(
+    items: list[JsonObject], change: Callable[[str], str | None], remark: Callable[[JsonObject], JsonObject]
+) -> list[JsonObject]:
+    """Changes each text of the developer messages, and then their marks. None removes a text."""
+    changed = []
+    for item in items:
+        parts = as_objects(item.get("content")) if item.get("role") == "developer" else []
+        if not parts:
+            changed.append(item)
+            continue
+        new = marks.with_texts(item, [change(as_text(part.get("text"))) for part in parts])
+        if new["content"]:
+            changed.append(remark(new))
+    return changed
 
 
 def to_v1_surface(body: JsonObject, surface: Surface, is_child: bool) -> JsonObject:
     """A V1 child has no agent tools."""
     declared = not is_child and not surface.has_exec
-    note = v1_tools.CHILD_NOTE if is_child else v1_tools.DIRECT_NOTE if declared else v1_tools.NESTED_NOTE
+    delegates = bool(surface.v2) and not is_child
+    note = v1_tools.CHILD_NOTE if is_child else v1_tools.DIRECT_NOTE if declared else v1_tools.nested_note(surface.v2)
+    has_note = False
+
+    def as_v1(text: str) -> str | None:
+        nonlocal has_note
+        if is_role_text(text):
+            has_note = True
+            return note
+        if (surface.v2 or has_note) and (policy := _inside(phrases.MODE_TAG, text)):
+            return None if is_child else policy
+        return _with_v1_listed(text) if delegates else text
+
+    def remark(item: JsonObject) -> JsonObject:
+        return marks.with_v2_marks_as(item, surface.namespace, phrases.TOOLS_KIND, marks.FROM_CODEX)
+
     body = with_namespace(body, lambda v2: [v1_tools.v1_namespace(v2)] if declared else [])
-    items = with_developer_text(body["input"], lambda text: note if is_role_text(text) else text)
-    if surface.v2 and not is_child and not declared and items == body["input"]:
+    items = with_developer_text(body["input"], as_v1, remark)
+    if delegates and not declared and not has_note:
         # A setting replaced the role instructions, and nested tools are invisible without a note.
         first_prompt = next((index for index, item in enumerate(items) if item.get("role") == "user"), None)
         if first_prompt is not None:
             items.insert(first_prompt, message("developer", note))
     return body | {"input": items}
+
+
+def _with_v1_listed(text: str) -> str:
+    """Codex's list of the namespaces that a model can look up, which on V1 has the agent tools."""
+    if not text.startswith(phrases.TOOLS_LISTING) or not _inside(phrases.TOOLS_TAG, text):
+        return text
+    *lines, closing = text.removeprefix(phrases.TOOLS_LISTING).split("\n")
+    ours = f"- {V1_NAMESPACE}: {v1_tools.PURPOSE}"
+    lines.insert(next((index for index, line in enumerate(lines) if line > ours), len(lines)), ours)
+    return phrases.TOOLS_LISTING + "\n".join([*lines, closing])

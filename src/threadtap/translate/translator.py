@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 from threadtap.errors import ThreadtapError
 from threadtap.translate import carriers, plain
+from threadtap.translate.advice import surface_notices
 from threadtap.translate.bridge import Bridge
 from threadtap.translate.history import History, Readable
 from threadtap.translate.jobs import short_hash
 from threadtap.translate.mail import to_plain_message, to_v1_message
 from threadtap.translate.memory import MOST_HELD_USAGES, Memory, ThreadMemory
 from threadtap.translate.reply import BridgeRewriter, Rewriter
+from threadtap.translate.reviewer import Reviews
 from threadtap.translate.surface import Surface, read_surface, to_v1_surface
 from threadtap.wire.agent_calls import PROXY_CALL
 from threadtap.wire.events import response_events
@@ -21,7 +23,6 @@ from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, embedded_object
 from threadtap.wire.metadata import Turn
 from threadtap.wire.recent import Recent
-from threadtap.wire.tools import called_tool
 
 SEALED = "this thread holds agent messages that the server encrypted before threadtap was in the way"
 SEALED_NOTICE = f"{SEALED}. They pass unchanged and stay unreadable; new ones are readable."
@@ -50,17 +51,23 @@ class Translator:
     ) -> None:
         self._mode, self._notify, self._refuse_ciphertext, self._clock_ms = mode, notify, refuse_ciphertext, clock_ms
         self._memory = Memory()
+        self._reviews = Reviews()
         self._histories: Recent[History] = Recent()
 
     def request(self, body: JsonObject, turn: Turn) -> Forward | Local:
+        body = self._reviews.without_bridge(body, turn)
         items, surface = input_items(body), read_surface(body)
         memory = self._memory.of(turn.thread_id)
         to_v1 = self._mode == "v1" and not surface.nests_v2
         history = self._history(items, memory, to_v1_message if to_v1 else to_plain_message)
         if history.has_sealed_mail and self._refuse_ciphertext:
             raise ThreadtapError(SEALED_REFUSAL)
-        if surface.nests_v2 and not history.jobs:
+        for notice in surface_notices(surface, to_v1=to_v1):
+            self._notify(notice)
+        if (surface.nests_v2 or surface.is_flat_v2) and not history.jobs:
             return Forward(body)
+        if to_v1 and surface.v2 and not turn.parent_thread_id:
+            self._reviews.remember(turn.thread_id, items)
 
         turn_tag = turn.turn_id and short_hash(turn.turn_id)
         bridge = Bridge(history, turn_tag, surface.namespace, self._clock_ms())
@@ -97,7 +104,7 @@ class Translator:
         """The folded history. A V2 call with a plain message must leave the namespace whose messages are tokens."""
         items, free, is_sealed = history.folded(), plain.free_namespace(surface), history.has_sealed_mail
         for index, item in enumerate(items):
-            if item.get("type") != "function_call" or not (tool := called_tool(item, surface.namespace)):
+            if item.get("type") != "function_call" or not (tool := surface.v2_tool_of(item)):
                 continue
             if plain.holds_ciphertext(item):
                 is_sealed = True

@@ -6,7 +6,7 @@ from typing import Literal
 from threadtap.wire.clues import V1_SPAWN, Clue
 from threadtap.wire.jsondata import JsonObject, as_object, as_text
 from threadtap.wire.phrases import DEFERRED_TOOLS, SEARCH_SOURCES, V1_IN_SEARCH
-from threadtap.wire.tools import V1_NAMESPACE, V2_NAMESPACE, is_v2_namespace, members, tool_lists
+from threadtap.wire.tools import V1_NAMESPACE, V2_NAMESPACE, is_flat_v2_spawn, is_v2_namespace, members, tool_lists
 
 Surface = Literal["v1", "v2", "none", "unknown"]
 Sign = tuple[Surface, str]
@@ -46,6 +46,8 @@ def _offered(tools: Tools, history: Placed, metadata: JsonObject) -> Iterator[Si
         name, description = tool.get("name") or tool.get("type"), as_text(tool.get("description"))
         if is_v2_namespace(tool):
             yield "v2", f"{path} is the namespace {name}, with V2's tools"
+        elif is_flat_v2_spawn(tool) and path.count(".tools") == 1:
+            yield "v2", f"{path} is V2's spawn_agent, in no namespace"
         elif name == V1_NAMESPACE:
             yield "v1", f"{path} is the namespace {name}"
         elif name == "exec" and f"{V2_NAMESPACE}__spawn_agent" in description:

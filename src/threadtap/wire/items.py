@@ -11,6 +11,8 @@ OUTPUT_TYPES = ("function_call_output", "custom_tool_call_output")
 FINAL_ANSWER = "FINAL_ANSWER"
 # Fernet is one format among several, so any long unbroken run of token characters counts.
 OPAQUE = re.compile(r"[A-Za-z0-9_+/=.:~-]{40,}|pv_[A-Za-z0-9_+/=.:~-]{8,}")
+# Amid other text only the known formats count, since a task may well hold a hash or a long path.
+TOKEN_IN_TEXT = re.compile(r"gAAAAA[\w-]{80}|\bpv_[A-Za-z0-9_+/=.:~-]{40}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,14 @@ def looks_opaque(text: str) -> bool:
     return OPAQUE.fullmatch(text) is not None
 
 
+def looks_sealed(text: str) -> bool:
+    """Whether an `encrypted_content` part holds a token, alone or beside text that another proxy has put there.
+
+    The translator ends a plain message with a line break wherever it would otherwise pass this test.
+    """
+    return looks_opaque(text) or (not text.endswith("\n") and TOKEN_IN_TEXT.search(text) is not None)
+
+
 def read_mail(item: JsonObject) -> Mail | None:
     """The mail in an `agent_message`, or in a user message that kept its routing header (the plain mode)."""
     is_agent_message = item.get("type") == "agent_message"
@@ -57,7 +67,7 @@ def read_mail(item: JsonObject) -> Mail | None:
     parts = as_objects(item.get("content"))
     sealed = [as_text(part.get("encrypted_content")) for part in parts]
     whole = "".join(as_text(part.get("text")) + blob for part, blob in zip(parts, sealed, strict=True))
-    encrypted = any(map(looks_opaque, sealed))
+    encrypted = any(map(looks_sealed, sealed))
     if routing := ROUTING_HEADER.match(whole):
         kind, recipient, sender = routing.groups()
         return Mail(kind, sender, recipient, routing[0], whole[routing.end() :], encrypted)

@@ -19,6 +19,7 @@ class Turn:
     turn_id: str
     request_kind: str  # turn, prewarm, compaction…
     agent_name: str  # newer releases only; a V1 child also says /root
+    subagent_kind: str = ""  # Codex also starts threads of its own, such as a reviewer
 
 
 def read_turn(body: JsonObject | None, header: str = "") -> Turn:
@@ -36,4 +37,5 @@ def read_turn(body: JsonObject | None, header: str = "") -> Turn:
         turn_id=field("turn_id"),
         request_kind=field("request_kind"),
         agent_name=field("agent_name"),
+        subagent_kind=field("subagent_kind") or field("x-openai-subagent"),
     )

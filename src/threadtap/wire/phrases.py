@@ -9,11 +9,13 @@ import re
 MARKS = "internal_chat_message_metadata_passthrough"
 PART_KINDS = "content_item_kinds"  # one for each part of the content
 PART_ORIGINS = "content_item_metadata"  # the same
+CREATE_TIME = "create_time"  # from the releases that also state kinds
 USER_KINDS = "user."  # how the kinds start of what the user gave
 USER_TEXT_KIND = "user.text"
 UNKNOWN_KIND = "unknown"
 NOTIFICATION_KIND = "multi_agent.subagent_notification"
-ROLE_KIND = "multi_agent.role_instructions"
+V2_INSTRUCTION_KINDS = ("multi_agent.role_instructions", "multi_agent.mode_instructions")
+V2_ORIGIN = "collaboration"
 TOOLS_KIND = "tools.deferred_namespaces"
 
 # Messages between agents.
@@ -24,13 +26,16 @@ NOTIFICATION_TAG = "subagent_notification"
 
 # Tools and instructions.
 TOOLS_TAG = "<tools>"
+TOOLS_LISTING = "<tools>\nDeferred tool namespaces:\n"  # then a line for each, and the closing tag
 V1_IN_SEARCH = "Multi-agent tools"
 SEARCH_SOURCES = "from the following sources"
 DEFERRED_TOOLS = "deferred nested tools"
 ROLE_TAG = "<multi_agent_role>"
+MODE_TAG = "<multi_agent_mode>"  # says whether to delegate unasked
 V2_ROLES = (ROLE_TAG, "You are `/root`", "You are an agent in a team")
 UNTAGGED_ROLE = "collaboration tools cannot be called"  # in the role instructions of releases without the tag
 ROLE_LIST = "Available roles:"  # in the description of `agent_type`
+ROLE_NAME = re.compile(r"^(\S[^\n:]*): (?:\{|no description)$", re.MULTILINE)
 
 # How the messages start that Codex itself sends in the user's name.
 TURN_ABORTED = "<turn_aborted>"
@@ -47,6 +52,7 @@ OPENINGS = (*CODEX_OPENINGS, *V2_ROLES, ERRORED)  # these count only at the star
 # The heading of a script's output.
 SCRIPT_FAILED = "Script failed"
 SCRIPT_TERMINATED = "Script terminated"
+SCRIPT_OUTPUT = "\nOutput:\n"
 SCRIPT_ERROR = "Script error:\n"
 SCRIPT_RUNNING = re.compile(r"Script running with cell ID (\S+)")
 WALL_TIME = re.compile(r"(?<=\nWall time )[\d.]+(?= seconds\n)")
@@ -54,3 +60,13 @@ WALL_TIME = re.compile(r"(?<=\nWall time )[\d.]+(?= seconds\n)")
 # In the errors of V2's tools.
 LIMIT_REACHED = "limit reached"
 AGENT_NOT_FOUND = "not found"
+
+# Codex's reviewer of approvals, which gets its parent's history as text, an entry in each part of a message.
+REVIEWER_KIND = "guardian"
+TRANSCRIPT_START = re.compile(r">>> TRANSCRIPT (?:DELTA )?START\n")
+TRANSCRIPT_END = re.compile(r">>> TRANSCRIPT (?:DELTA )?END\n")
+TRANSCRIPT_ENTRY = re.compile(r"\n?\[(?P<number>\d{1,9})\] (?P<entry>.*)\n", re.DOTALL)
+CUT_ENTRY = '<truncated omitted_approx_tokens="'  # in a job's JSON no script can spell it, for the bare quote
+TOOL_ENTRY = re.compile(r"tool (?P<tool>\S+) (?P<way>call|result): (?P<text>.*)", re.DOTALL)
+ANSWER_ENTRY = re.compile(r"assistant: Agent message from \S+\nMessage Type: FINAL_ANSWER\n")
+PLANNED_ACTION = re.compile(r"\nPlanned action JSON:\s*(\{\n.*?\n\})", re.DOTALL)

@@ -36,10 +36,13 @@ def is_v2_namespace(tool: JsonObject) -> bool:
     if tool.get("type") != "namespace":
         return False
     return tool.get("name") == V2_NAMESPACE or any(
-        member.get("name") == "spawn_agent" and {"task_name", "message"} <= parameters_of(member).keys()
-        for member in members(tool)
-        if not as_text(tool.get("name")).startswith("mcp__")
+        is_flat_v2_spawn(member) for member in members(tool) if not as_text(tool.get("name")).startswith("mcp__")
     )
+
+
+def is_flat_v2_spawn(tool: JsonObject) -> bool:
+    """Before 0.146, Codex declares V2's tools one by one, in no namespace."""
+    return tool.get("name") == "spawn_agent" and {"task_name", "message"} <= parameters_of(tool).keys()
 
 
 def called_tool(call: JsonObject, namespace: str) -> str | None:

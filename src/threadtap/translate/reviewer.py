@@ -1,0 +1,177 @@
+"""What Codex's reviewer of approvals (`--approve-for-me`) is shown of a bridged thread.
+
+Codex hands the reviewer its own history as text, so the reviewer would judge the bridge's runtime and a row of failed
+scripts. This gives it the model's own calls in their place.
+
+Nothing that the model wrote may be hidden on the way. The bridge's markers can be trusted only in a thread that the
+bridge serves, where a script that imitates one is itself wrapped. The reviews of any other thread are left alone.
+"""
+
+import re
+from dataclasses import dataclass
+
+from threadtap.translate import carriers, cells
+from threadtap.translate.marks import with_texts
+from threadtap.wire import phrases
+from threadtap.wire.items import input_items
+from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, embedded_object
+from threadtap.wire.metadata import Turn
+from threadtap.wire.tools import V2_TOOLS
+
+MOST_THREADS = 16
+LONGEST_SCRIPT = 16_000  # characters; more than Codex itself shows of a call
+CUT = "\n<the rest of this script is not shown>"
+NO_ENTRIES = "<no new entries>\n"
+STILL_RUNNING = "Script running"
+CODE_START = re.compile(
+    rf'"code":"(?P<code>(?:(?!{phrases.CUT_ENTRY})[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{{4}})*+)(?P<end>"?)'
+)
+
+
+class Reviews:
+    def __init__(self) -> None:
+        self._histories: dict[str, list[JsonObject]] = {}  # of the bridged threads, as Codex holds them
+
+    def remember(self, thread: str, items: list[JsonObject]) -> None:
+        self._histories.pop(thread, None)
+        self._histories[thread] = items
+        if len(self._histories) > MOST_THREADS:
+            del self._histories[next(iter(self._histories))]
+
+    def without_bridge(self, body: JsonObject, turn: Turn) -> JsonObject:
+        """The same object for any request but the review of a bridged thread."""
+        if turn.subagent_kind != phrases.REVIEWER_KIND or turn.parent_thread_id not in self._histories:
+            return body
+        transcript = Transcript(_scripts_in(self._histories[turn.parent_thread_id]))
+        old = input_items(body)
+        new = [transcript.folded(item) if item.get("role") == "user" else item for item in old]
+        return body if new == old else body | {"input": new}
+
+
+@dataclass
+class Entry:
+    part: int
+    number: int
+    text: str | None  # None once it is dropped
+
+
+class Transcript:
+    """Folds a reviewer's messages in order: each review after the first holds only the entries since the last."""
+
+    def __init__(self, scripts: dict[str, str]) -> None:
+        self._scripts = scripts  # the model's code, by the key of its job
+        self._shown: set[str] = set()  # the keys of the scripts that the reviewer has whole
+        self._is_paused = False  # while the bridge makes V2 calls of its own
+        self._direct_tool = ""  # the V1 tool that the model called last outside a script
+        self._dropped = 0
+
+    def folded(self, message: JsonObject) -> JsonObject:
+        texts = [as_text(part.get("text")) for part in as_objects(message.get("content"))]
+        entries = _entries_in(texts)
+        for index, entry in enumerate(entries):
+            entry.text = self._as_the_model_knows_it(entry.text or "", entries[:index])
+        new: list[str | None] = list(texts)
+        gap = ""
+        for entry in entries:
+            if entry.text is None:
+                self._dropped += 1
+                new[entry.part] = None
+            else:
+                new[entry.part] = f"{gap}[{entry.number - self._dropped}] {entry.text}\n"
+                gap = "\n"
+        if entries and all(entry.text is None for entry in entries):
+            new[entries[0].part] = NO_ENTRIES
+        return with_texts(message, new)
+
+    def _as_the_model_knows_it(self, entry: str, earlier: list[Entry]) -> str | None:
+        found = phrases.TOOL_ENTRY.fullmatch(entry)
+        if not found:
+            return None if phrases.ANSWER_ENTRY.match(entry) else entry  # V1's reviewer gets no notifications
+        tool, text = found["tool"], found["text"]
+        if tool == carriers.TOOL and found["way"] == "call" and carriers.PATH in text:
+            return self._carried(text)
+        if tool in V2_TOOLS:
+            is_carriers_result = tool == carriers.TOOL and embedded_object(text) == {"agents": []}
+            return None if self._is_paused or is_carriers_result else entry
+        if tool == "exec" and found["way"] == "call":
+            self._is_paused = False
+            script = self._script(text, earlier)
+            return None if script is None else f"tool exec call: {script}"
+        if tool in ("exec", "wait") and found["way"] == "result":
+            output = self._output(text)
+            return None if output is None else f"tool {tool} result: {output}"
+        return entry
+
+    def _script(self, cell: str, earlier: list[Entry]) -> str | None:
+        pragma = cells.pragma_of(cell)
+        rest = cell.removeprefix(pragma).removeprefix("\n") if pragma else cell
+        if rest.startswith(cells.REPLY_LINE):
+            return self._resumed_script(rest, earlier)
+        if not rest.startswith(cells.JOB_LINE):
+            return cell
+        # Codex cuts the middle out of a long entry, so the job may not parse as a whole.
+        start = CODE_START.search(rest)
+        if not start:
+            return cell
+        code = as_text(embedded_object(f'{{"code":"{start["code"]}"}}').get("code"))
+        if not start["end"]:
+            return code + CUT
+        self._shown.update(key for key, known in self._scripts.items() if known == code)
+        return code or cell
+
+    def _resumed_script(self, cell: str, earlier: list[Entry]) -> str | None:
+        """Stands in for the script's first cell, if Codex has cut that or left it out to save room."""
+        # The cell names its job last, after results that could say anything.
+        key = max((key for key in self._scripts if key in cell), key=cell.rfind, default=None)
+        if key is None or key in self._shown:
+            return None
+        self._shown.add(key)
+        code = self._scripts[key]
+        whole = code if len(code) <= LONGEST_SCRIPT else code[:LONGEST_SCRIPT] + CUT
+        for entry in reversed(earlier):
+            if (
+                entry.text
+                and entry.text.endswith(CUT)
+                and f"tool exec call: {code}".startswith(entry.text[: -len(CUT)])
+            ):
+                entry.text = f"tool exec call: {whole}"
+                return None
+        return whole
+
+    def _output(self, text: str) -> str | None:
+        if text.startswith(cells.REPORT_MARK):
+            own_text = text.removeprefix(cells.REPORT_MARK)
+            return own_text if cells.REPORT_MARK in own_text else None  # the runtime quotes a script's own mention
+        pause = phrases.SCRIPT_ERROR + cells.PAUSED
+        if not (text.startswith(phrases.SCRIPT_FAILED) and text.endswith(pause)):
+            return text
+        self._is_paused = True
+        printed = text.removesuffix(pause).partition(phrases.SCRIPT_OUTPUT)[2].strip("\n")
+        return f"{STILL_RUNNING}{phrases.SCRIPT_OUTPUT}{printed}" if printed else None
+
+    def _carried(self, arguments: str) -> str | None:
+        """A V1 call outside a script, or its result. If Codex has cut the call, the V2 calls for it stay in view."""
+        data = carriers.carried({"name": carriers.TOOL, "arguments": arguments})
+        self._is_paused = "call" in data
+        if "call" in data:
+            self._direct_tool = as_text(data.get("tool"))
+            return f"tool {self._direct_tool} call: {as_text(as_object(data['call']).get('arguments'))}"
+        return f"tool {self._direct_tool} result: {data['result']}" if self._direct_tool and "result" in data else None
+
+
+def _scripts_in(items: list[JsonObject]) -> dict[str, str]:
+    jobs = (cells.data_in(item, cells.JOB_LINE) for item in items if cells.is_exec(item))
+    return {job["key"]: job["code"] for job in jobs if job}
+
+
+def _entries_in(texts: list[str]) -> list[Entry]:
+    """Each entry is a part of its own, so a text that an entry quotes cannot pass for one."""
+    entries, is_inside = [], False
+    for part, text in enumerate(texts):
+        if phrases.TRANSCRIPT_START.fullmatch(text):
+            is_inside = True
+        elif phrases.TRANSCRIPT_END.fullmatch(text):
+            is_inside = False
+        elif is_inside and (found := phrases.TRANSCRIPT_ENTRY.fullmatch(text)):
+            entries.append(Entry(part, int(found["number"]), found["entry"]))
+    return entries
