@@ -93,7 +93,7 @@ def assert_same(native, translated):
 
 def play(binary, folder, case, *, native, websocket=False):
     codex = OfflineCodex(binary, folder / ("native" if native else "translated"))
-    version = [codex.v1_catalog()] if native else [FORCE_V2, *_added_by_run(binary)]
+    version = [codex.v1_catalog()] if native else [FORCE_V2, *added_by_run(binary)]
     player, outcome = Player(case.scenario), Outcome()
     with scripted_server(player, extra_rules=(no_agent_messages,)) as server:
         for turn in range(case.turns):
@@ -116,7 +116,7 @@ def play(binary, folder, case, *, native, websocket=False):
 
 
 @functools.cache
-def _added_by_run(binary):
+def added_by_run(binary):
     return [str(setting) for setting in settings_to_add(binary, {})]
 
 

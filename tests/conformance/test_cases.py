@@ -10,10 +10,6 @@ from conformance.strict import ROOT, assert_like_native, assert_same, play
 from threadtap.codex.catalog import bundled_catalog, find_model
 from threadtap.lab.offline import OfflineCodex
 
-AWAITING_THE_BRIDGE = ("follow_up_while_the_child_answers", "answer_that_looks_like_an_error")
-STALE = pytest.mark.xfail(reason="the bridge takes any mail for a final status", strict=False)
-NAMES = [pytest.param(name, marks=STALE) if name in AWAITING_THE_BRIDGE else name for name in CASES]
-
 
 @pytest.fixture(scope="session")
 def catalog(codex_binary, tmp_path_factory):
@@ -21,7 +17,7 @@ def catalog(codex_binary, tmp_path_factory):
 
 
 @pytest.mark.parametrize("transport", ["http", "websocket"])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", CASES)
 def test_like_native(codex_binary, catalog, tmp_path, name, transport):
     case = CASES[name]
     if not find_model(catalog, case.model):

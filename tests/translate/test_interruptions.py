@@ -13,7 +13,7 @@ from threadtap.lab.server import scripted_server
 from threadtap.proxy import over_websocket
 from threadtap.proxy.master import running_proxy
 from threadtap.proxy.settings import ProxySettings
-from threadtap.translate import bridge
+from threadtap.translate.bridge import planner
 from threadtap.wire.jsondata import to_json
 
 TWICE = run(f'{HELPERS} for (const n of [1, 2]) await sh(`echo ${{n}}${{await ask("count")}} >> log`);')
@@ -44,7 +44,7 @@ def test_an_interrupted_script_is_never_resumed(codex, websocket):
 
 
 def test_a_script_past_the_limit_of_steps_fails_the_turn(codex_binary, tmp_path, monkeypatch):
-    monkeypatch.setattr(bridge, "MAX_BRIDGE_STEPS", 3)
+    monkeypatch.setattr(planner, "MAX_BRIDGE_STEPS", 3)
     endless = run(f'{HELPERS} while (true) await ask("count");')
     assert "limit of 3 bridge steps" in play(codex_binary, tmp_path, Scenario([endless], COUNTING)).run.failure
 

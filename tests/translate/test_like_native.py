@@ -36,6 +36,19 @@ TRAPS = {
     "an interrupting message": """const id = await spawn("stuck-once"); await sleep(1000);
         await tools.multi_agent_v1__send_input({ target: id, message: "stop", interrupt: true });
         await sleep(500); text(await wait(id));""",
+    "a wait holds up the calls behind it": """const [slow, quick] = [await spawn("slow"), await spawn("quick")];
+        const first = wait(slow); await sleep(100); text(await Promise.race([first, wait(quick)]));""",
+    "a wait holds up a command": """const id = await spawn("slow"); let status; wait(id).then((got) => status = got);
+        await sleep(100); await sh("true"); text(status);""",
+    "an answer shortly before a timer": """const id = await spawn("slow");
+        text(await Promise.race([wait(id), sleep(3500).then(() => "timer")]));""",
+    "a timer beside a run of calls": """let isOver = false; setTimeout(() => isOver = true, 500);
+        const id = await spawn("quick"); while (!isOver) await wait(id); text("over");""",
+    "a close straight after a wait": """const id = await spawn("quick"); await wait(id);
+        const close = () => tools.multi_agent_v1__close_agent({ target: id }).catch(() => "closed already");
+        text(await close()); text(await close()); text(await wait(id));""",
+    "a long journal": """let sum = 0; for (let n = 0; n < 90; n++) { await sleep(0); sum += n + Date.now() * 0; }
+        text(await ask("quick")); text(sum);""",
     "a fork in the middle of a script": 'text(await ask("quick")); text(await ask("slow", { fork_context: true }));',
 }
 
@@ -104,6 +117,37 @@ def test_a_socket_sends_only_what_is_new(codex_binary, tmp_path):
     turns = [each for each in played.exchanges if not each.turn.parent_thread_id][1:]
     assert [each.client.request.delta_from is not None for each in turns] == [True] * 3
     assert len(input_items(turns[-1].client.request.body)) - turns[-1].client.request.delta_from <= 2
+
+
+def test_a_close_at_the_end_of_a_script_holds_in_the_next(codex_binary, tmp_path):
+    closing = f"""{HELPERS} store("id", await spawn("quick")); await wait(load("id"));
+        await tools.multi_agent_v1__close_agent({{ target: load("id") }});"""
+    played = like_native(
+        codex_binary, tmp_path, scenario(run(closing), run(f'{HELPERS} text(await wait(load("id")));'))
+    )
+    assert played.outputs[-1].endswith("not_found")
+
+
+def test_a_script_goes_on_through_compactions(codex_binary, tmp_path):
+    script = f"""{HELPERS} let answers = "";
+        for (let n = 0; n < 6; n++) answers += (await ask("long")).slice(0, 1); text(answers);"""
+    played = play(codex_binary, tmp_path, scenario(run(script)), settings=["model_auto_compact_token_limit=22000"])
+    assert any(each.turn.request_kind == "compaction" for each in played.exchanges)
+    assert played.outputs[-1].endswith("长" * 6)
+
+
+@pytest.mark.parametrize(
+    ("setting", "ending"),
+    [("wait_agent_enabled=false", "s\nsent"), ("disable_direct_message=true", "remove that setting")],
+)
+def test_v2_without_some_of_its_tools(codex_binary, tmp_path, setting, ending):
+    script = f"""{HELPERS} const id = await spawn("slow"); text((await wait(id)).completed);
+        await tools.multi_agent_v1__send_input({{ target: id, message: "more" }}).then(() => text("sent"), text);"""
+    settings = ["features.multi_agent_v2.enabled=true", f"features.multi_agent_v2.{setting}"]
+    played = play(codex_binary, tmp_path, scenario(run(script)), settings=settings)
+    if played.run.failure and not played.requests:
+        pytest.skip(f"this release of Codex has no {setting}")
+    assert played.outputs[-1].endswith(ending)
 
 
 def test_what_v2_cannot_do_is_an_error_in_the_script(codex_binary, tmp_path):

@@ -13,6 +13,7 @@ from threadtap.lab.script import Scenario, run, say
 from threadtap.proxy.draft import Draft, Pieces
 from threadtap.proxy.streaming import Rewriting
 from threadtap.translate.translator import Forward, Translator
+from threadtap.wire.events import COMPLETED, ITEM_DONE
 from threadtap.wire.exchange import Request
 from threadtap.wire.items import CALL_TYPES, OUTPUT_TYPES, input_items, message
 from threadtap.wire.jsondata import to_json
@@ -91,3 +92,25 @@ def test_any_chunking_gives_the_same_stream(played, sizes, newline, encoding):
         return b"".join(piece for chunk in [*chunks, b""] for piece in rewrite(chunk))
 
     assert through(sizes) == through([len(stream)]) != plain
+
+
+@given(st.lists(st.tuples(st.sampled_from(["a", "b"]), st.booleans()), min_size=1, max_size=5))
+def test_calls_that_share_an_id_each_run_once(played, calls):
+    def script(number, delegates):
+        return f"tools.multi_agent_v1__spawn_agent({number})" if delegates else f"text({number})"
+
+    scripts = [script(number, delegates) for number, (_, delegates) in enumerate(calls)]
+    items = [
+        {"type": "custom_tool_call", "name": "exec", "call_id": call_id, "input": code}
+        for (call_id, _), code in zip(calls, scripts, strict=True)
+    ]
+    body = next(each for each in played.captured if not each.local).client.request.body
+    rewriter = translated(body).rewriter
+    sent = [rewriter.event({"type": ITEM_DONE, "item": item})["item"] for item in items]
+    assert rewriter.event({"type": COMPLETED, "response": {"output": items}})["response"]["output"] == sent
+    outputs = [
+        {"type": "custom_tool_call_output", "call_id": call["call_id"], "output": f"output {number}"}
+        for number, call in enumerate(sent)
+    ]
+    folded = translated(body | {"input": [*body["input"], *sent, *outputs]}).body["input"][-2 * len(sent) :]
+    assert [item.get("input") or item["output"] for item in folded] == [*scripts, *(each["output"] for each in outputs)]

@@ -10,7 +10,7 @@ bridge serves, where a script that imitates one is itself wrapped. The reviews o
 import re
 from dataclasses import dataclass
 
-from threadtap.translate import carriers, cells
+from threadtap.translate.bridge import carried_data, cells
 from threadtap.translate.marks import with_texts
 from threadtap.wire import phrases
 from threadtap.wire.items import input_items
@@ -88,11 +88,11 @@ class Transcript:
         if not found:
             return None if phrases.ANSWER_ENTRY.match(entry) else entry  # V1's reviewer gets no notifications
         tool, text = found["tool"], found["text"]
-        if tool == carriers.TOOL and found["way"] == "call" and carriers.PATH in text:
+        if tool == carried_data.TOOL and found["way"] == "call" and carried_data.PATH in text:
             return self._carried(text)
         if tool in V2_TOOLS:
-            is_carriers_result = tool == carriers.TOOL and embedded_object(text) == {"agents": []}
-            return None if self._is_paused or is_carriers_result else entry
+            is_empty_listing = tool == carried_data.TOOL and embedded_object(text) == {"agents": []}
+            return None if self._is_paused or is_empty_listing else entry
         if tool == "exec" and found["way"] == "call":
             self._is_paused = False
             script = self._script(text, earlier)
@@ -151,7 +151,7 @@ class Transcript:
 
     def _carried(self, arguments: str) -> str | None:
         """A V1 call outside a script, or its result. If Codex has cut the call, the V2 calls for it stay in view."""
-        data = carriers.carried({"name": carriers.TOOL, "arguments": arguments})
+        data = carried_data.carried({"name": carried_data.TOOL, "arguments": arguments})
         self._is_paused = "call" in data
         if "call" in data:
             self._direct_tool = as_text(data.get("tool"))

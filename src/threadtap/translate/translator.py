@@ -6,17 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from threadtap.errors import ThreadtapError
-from threadtap.translate import carriers, plain
+from threadtap.translate import plain
 from threadtap.translate.advice import surface_notices
-from threadtap.translate.bridge import Bridge
-from threadtap.translate.history import History, Readable
-from threadtap.translate.jobs import short_hash
+from threadtap.translate.bridge import compaction
+from threadtap.translate.bridge.history import History, Readable
+from threadtap.translate.bridge.jobs import short_hash
+from threadtap.translate.bridge.memory import MOST_HELD_USAGES, Memory, ThreadMemory
+from threadtap.translate.bridge.planner import Planner
 from threadtap.translate.mail import to_plain_message, to_v1_message
-from threadtap.translate.memory import MOST_HELD_USAGES, Memory, ThreadMemory
 from threadtap.translate.reply import BridgeRewriter, Rewriter
 from threadtap.translate.reviewer import Reviews
 from threadtap.translate.surface import Surface, read_surface, to_v1_surface
-from threadtap.wire.agent_calls import PROXY_CALL
 from threadtap.wire.events import response_events
 from threadtap.wire.exchange import Mode
 from threadtap.wire.items import input_items
@@ -57,7 +57,9 @@ class Translator:
     def request(self, body: JsonObject, turn: Turn) -> Forward | Local:
         body = self._reviews.without_bridge(body, turn)
         items, surface = input_items(body), read_surface(body)
-        memory = self._memory.of(turn.thread_id)
+        is_child, is_prewarm = bool(turn.parent_thread_id), body.get("generate") is False
+        # A prewarm may hold a part of the history, which says nothing of the thread's present.
+        memory = ThreadMemory() if is_prewarm else self._memory.of(turn.thread_id)
         to_v1 = self._mode == "v1" and not surface.nests_v2
         history = self._history(items, memory, to_v1_message if to_v1 else to_plain_message)
         if history.has_sealed_mail and self._refuse_ciphertext:
@@ -66,21 +68,22 @@ class Translator:
             self._notify(notice)
         if (surface.nests_v2 or surface.is_flat_v2) and not history.jobs:
             return Forward(body)
-        if to_v1 and surface.v2 and not turn.parent_thread_id:
+        if to_v1 and surface.v2 and not is_child:
             self._reviews.remember(turn.thread_id, items)
 
         turn_tag = turn.turn_id and short_hash(turn.turn_id)
-        bridge = Bridge(history, turn_tag, surface.namespace, self._clock_ms())
+        planner = Planner(history, memory, surface, turn_tag, self._clock_ms())
         if turn.request_kind == "compaction":
-            _before_compaction(memory, bridge, turn_tag)
-        elif surface.v2 and body.get("generate") is not False:
-            if steps := _restored_jobs(memory, history, turn_tag, surface) or bridge.next_items():
+            compaction.remember_jobs(memory, [*planner.paused_jobs(), *planner.yielded_jobs()], turn_tag)
+        elif is_child and not is_prewarm and self._is_withdrawn(history, turn):
+            return _local([])
+        elif surface.v2 and not is_child and not is_prewarm:
+            if steps := compaction.restoring_call(memory, history, turn_tag, surface) or planner.next_items():
                 return _local(steps)
-            if len(memory.held_usage) >= (MOST_HELD_USAGES if bridge.yielded_jobs() else 1):
+            if len(memory.held_usage) >= (MOST_HELD_USAGES if planner.yielded_jobs() else 1):
                 return _local([], usage=memory.held_usage.popleft(), end_turn=False)
 
         folded = body | {"input": self._with_model_v2_calls(history, surface, every_call=not to_v1)}
-        is_child = bool(turn.parent_thread_id)
         upstream = to_v1_surface(folded, surface, is_child) if to_v1 else plain.to_plain_surface(folded, surface)
         if not surface.v2 and upstream["input"] == items:
             return Forward(body)
@@ -88,17 +91,23 @@ class Translator:
             raise ThreadtapError("the request's input is not a list of items")
         if not to_v1 or is_child or not surface.v2:
             return Forward(upstream, Rewriter(surface) if surface.v2 else None)
-        seed, has_open_job = (turn.thread_id, turn_tag, len(items)), bool(bridge.yielded_jobs())
+        seed, has_open_job = (turn.thread_id, turn_tag, len(items)), bool(planner.yielded_jobs())
         rewriter = BridgeRewriter(surface, turn_tag, seed, self._clock_ms, memory.held_usage.append, has_open_job)
         return Forward(upstream, rewriter)
 
     def _history(self, items: list[JsonObject], memory: ThreadMemory, readable: Readable) -> History:
-        earlier = self._histories.take(lambda history: history.roster.agents is memory.agents)
-        history = earlier if earlier and earlier.leads_to(items, readable) else History(memory.agents, readable)
+        history = self._histories.take(lambda earlier: earlier.team is memory.latest_team)
+        if not (history and history.leads_to(items, readable)):
+            history = History(memory.children_before(items), readable)
         history.read_on(items)
-        memory.agents = history.roster.agents
+        memory.latest_team, memory.latest_call_id = history.team, history.last_call_id
         self._histories.keep(history)
         return history
+
+    def _is_withdrawn(self, history: History, turn: Turn) -> bool:
+        """Tells a child's inbox what it has read. An empty reply ends a turn that V1 would never have begun."""
+        inboxes = self._memory.of(turn.parent_thread_id).inboxes
+        return inboxes[history.own_path].read(history.messages)
 
     def _with_model_v2_calls(self, history: History, surface: Surface, *, every_call: bool) -> list[JsonObject]:
         """The folded history. A V2 call with a plain message must leave the namespace whose messages are tokens."""
@@ -117,28 +126,3 @@ class Translator:
 
 def _local(items: list[JsonObject], **completed: object) -> Local:
     return Local(response_events(f"resp_tt_{secrets.token_hex(12)}", items, **completed))
-
-
-def _before_compaction(memory: ThreadMemory, bridge: Bridge, turn_tag: str) -> None:
-    """Withheld usage makes this rare, but a long answer alone can push Codex's estimate over its limit."""
-    memory.compacted_turn = turn_tag
-    memory.compacted_jobs = {job.key: job.items for job in (*bridge.paused_jobs(), *bridge.yielded_jobs())}
-    for _ in range(len(memory.held_usage)):
-        # Codex takes the total as the size of the context, and would compact again.
-        memory.held_usage.append(memory.held_usage.popleft() | {"total_tokens": 0})
-
-
-def _restored_jobs(memory: ThreadMemory, history: History, turn_tag: str, surface: Surface) -> list[JsonObject]:
-    """A call that puts the jobs that a compaction dropped back into the history."""
-    lost = {key: items for key, items in memory.compacted_jobs.items() if key not in history.jobs}
-    if not lost or memory.compacted_turn != turn_tag:
-        memory.compacted_jobs = {}
-        return []
-    # A server refuses a call that has an id but has lost its reasoning item.
-    items = [{name: value for name, value in item.items() if name != "id"} for job in lost.values() for item in job]
-    where = {
-        "name": carriers.TOOL,
-        "namespace": surface.namespace,
-        "call_id": f"{PROXY_CALL}{short_hash(*lost)}_restore",
-    }
-    return [{"type": "function_call", **where, "arguments": carriers.carrying({"items": items})}]

@@ -60,6 +60,9 @@ WALL_TIME = re.compile(r"(?<=\nWall time )[\d.]+(?= seconds\n)")
 # In the errors of V2's tools.
 LIMIT_REACHED = "limit reached"
 AGENT_NOT_FOUND = "not found"
+CUT_OUTPUT = re.compile(r"…\d+ \w+ truncated…")  # in the middle of any output that is too long
+CALL_ABORTED = "aborted"  # starts the output of any call that the user interrupted
+WAIT_BOUND = re.compile(r"timeout_ms must be at (?:least|most) (\d+)")
 
 # Codex's reviewer of approvals, which gets its parent's history as text, an entry in each part of a message.
 REVIEWER_KIND = "guardian"

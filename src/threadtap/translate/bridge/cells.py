@@ -9,16 +9,18 @@ from threadtap.wire.jsondata import JsonObject, as_text, embedded_object, to_jso
 JOB_LINE = "const threadtapJob = "
 REPLY_LINE = "const threadtapReply = "
 REPORT_MARK = "threadtap-report:"
+CLOSE_MARK = f"{REPORT_MARK}closed:"
+FORMAT = 2  # a job without this number is of format 1, whose bridge believed all mail
 PRAGMA = "// @exec:"
 PAUSED = "threadtap paused this script to call an agent tool. It resumes only through threadtap."
 DIVERGED = "threadtap could not resume this script: it did not repeat its earlier steps."
 LOST = "threadtap could not resume this script: Codex no longer holds its journal."
 REPORT_PART_CHARACTERS = 2_000  # Codex cuts a notification at the user's limit on tool output
 DEFAULT_YIELD_MS = 10_000
-RUNTIME = "".join(
+RUNTIME = " ".join(
     line
     for line in map(str.strip, files(__package__).joinpath("runtime.js").read_text("utf-8").splitlines())
-    if not line.startswith("//")
+    if line and not line.startswith(("//", "/*"))
 )
 # A script has no way to a property of `tools` but to name it, compute it, enumerate it or compile more code.
 MAY_REACH_AGENTS = re.compile(
@@ -46,6 +48,7 @@ def wrapped(code: str, key: str, turn: str, after: str | None, tools: list[JsonO
     yield_ms = embedded_object(pragma.partition(PRAGMA)[2]).get("yield_time_ms")
     job = {
         "code": code,
+        "format": FORMAT,
         "key": key,
         "turn": turn,
         "slot": slot_of(key),
@@ -53,6 +56,7 @@ def wrapped(code: str, key: str, turn: str, after: str | None, tools: list[JsonO
         "hold_ms": (yield_ms if isinstance(yield_ms, int) else DEFAULT_YIELD_MS) // 2,
         "tools": tools,
         "mark": REPORT_MARK,
+        "close_mark": CLOSE_MARK,
         "part_size": REPORT_PART_CHARACTERS,
         "paused": PAUSED,
         "diverged": DIVERGED,

@@ -2,14 +2,12 @@
 
 import re
 
-from threadtap.translate.cells import PAUSED
+from threadtap.translate.bridge.cells import PAUSED
 from threadtap.wire.items import text_part
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text
+from threadtap.wire.phrases import SCRIPT_ERROR, WALL_TIME
 
-FAILED = "Script failed"
-RUNNING = re.compile(r"Script running with cell ID (\S+)")
-WALL_TIME = re.compile(r"(?<=\nWall time )[\d.]+(?= seconds\n)")
-PAUSE_ERROR = re.compile(rf"\n?Script error:\n{re.escape(PAUSED)}\Z")
+PAUSE_ERROR = re.compile(rf"\n?{re.escape(SCRIPT_ERROR + PAUSED)}\Z")
 
 
 def parts_of(output: JsonObject) -> list[JsonObject]:
@@ -25,6 +23,10 @@ def heading_of(output: JsonObject) -> str:
 def seconds_in(output: JsonObject) -> float:
     found = WALL_TIME.search(heading_of(output))
     return float(found[0]) if found else 0
+
+
+def ends_in_pause(output: JsonObject) -> bool:
+    return as_text(parts_of(output)[-1].get("text")).endswith(SCRIPT_ERROR + PAUSED)
 
 
 def printed_before_pause(output: JsonObject) -> list[JsonObject]:

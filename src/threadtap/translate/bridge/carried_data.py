@@ -10,6 +10,7 @@ import zlib
 import orjson
 
 from threadtap.errors import ThreadtapError
+from threadtap.translate.bridge.steps import Step
 from threadtap.wire.compression import decompress
 from threadtap.wire.jsondata import JsonObject, as_text, embedded_object, to_json
 
@@ -21,6 +22,11 @@ def carrying(data: JsonObject) -> str:
     """The arguments of a call that carries `data`. A path may hold only lower-case letters, digits and `_`."""
     packed = base64.b32encode(zlib.compress(orjson.dumps(data))).decode().lower().replace("=", "_")
     return to_json({"path_prefix": PATH + packed})
+
+
+def carrying_call(step: Step, namespace: str, data: JsonObject) -> JsonObject:
+    where = {"name": TOOL, "namespace": namespace, "call_id": step.call_id}
+    return {"type": "function_call", **where, "arguments": carrying(data)}
 
 
 def carried(call: JsonObject) -> JsonObject:

@@ -1,0 +1,218 @@
+"""A job is one call of the model's that the bridge carries out: a script, or a direct call to a V1 tool."""
+
+import hashlib
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+from threadtap.translate.bridge import carried_data, cells, outputs
+from threadtap.translate.bridge.steps import Purpose, Step
+from threadtap.translate.bridge.v1_arguments import Outcome, Refused, V1Call
+from threadtap.wire.items import text_part
+from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, to_json
+from threadtap.wire.phrases import SCRIPT_FAILED, SCRIPT_RUNNING, SCRIPT_TERMINATED
+
+REPORT_PART = re.compile(rf"{cells.REPORT_MARK}(\d+):(\d+)/(\d+):(.*)\.", re.DOTALL)
+STOPPED = "stopped before it finished: the turn was interrupted, or this conversation is a copy made while it ran."
+
+
+def short_hash(*parts: object) -> str:
+    return hashlib.sha256(to_json(parts).encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    calls: list[V1Call]  # in the order in which they must run
+    wake_at_ms: float | None = None  # when the script has something else to do
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """What a paused job is resumed with."""
+
+    outcomes: dict[int, Outcome]  # by the number of the call
+    at_ms: float
+    linger_ms: float = 0  # how long a script with an open wait runs before it asks again
+    hands_back: bool = False  # the script must yield, since the user has typed something
+
+
+@dataclass(eq=False)
+class Slot:
+    """A call that the model can see, and the outputs that stand in for its own."""
+
+    job: "Job"
+    call: JsonObject
+    position: int = -1  # of the first output in Codex's history
+    outputs: list[tuple[int, JsonObject]] = field(default_factory=list)  # each with its cell's number
+
+
+class Job(ABC):
+    def __init__(self, key: str, turn: str, call: JsonObject) -> None:
+        self.key, self.turn, self.call = key, turn, call
+        self.slot = Slot(self, call)  # the latest one
+        self.steps: dict[Step, str] = {}  # the output of each V2 call that the bridge made for it
+        self.cell = 0  # the number of its latest cell
+        self._items: dict[int, list[JsonObject]] = {}  # all that Codex's history holds of it, by cell
+        self._serial = 0
+
+    def keep(self, item: JsonObject) -> None:
+        self._items.setdefault(self.cell, []).append(item)
+
+    def note_step(self, step: Step, output: str) -> None:
+        self.steps[step] = output
+        if step.purpose in (Purpose.LIST, Purpose.WAIT):
+            self._serial = max(self._serial, step.number)
+
+    def new_step(self, purpose: Purpose, ahead: int = 0) -> Step:
+        """For a listing or a wait, which one V1 call may need any number of times."""
+        return Step(self.key, purpose, self._serial + 1 + ahead)
+
+    def last_step(self) -> tuple[Step, str] | None:
+        return next(reversed(self.steps.items()), None)
+
+    def essential_items(self) -> list[JsonObject]:
+        """Enough of its items to carry on from, however long it has run."""
+        return [item for cell, items in self._items.items() if self._is_essential(cell) for item in items]
+
+    def _is_essential(self, cell: int) -> bool:
+        return cell in (0, self.cell)
+
+    def _stopped(self, what: str) -> str:
+        spawns = [output for step, output in self.steps.items() if step.purpose is Purpose.SPAWN]
+        started = [path for output in spawns if (path := embedded_object(output).get("task_name"))]
+        return f"{what} {STOPPED}" + (f"\nAgents that it had started: {', '.join(started)}" if started else "")
+
+    @abstractmethod
+    def pause(self) -> Pause | None:
+        """What it is waiting for, if anything."""
+
+    @abstractmethod
+    def resume(self, delivery: Delivery, namespace: str) -> JsonObject:
+        """The call that hands it the outcomes."""
+
+    @abstractmethod
+    def output(self, slot: Slot) -> object:
+        """What the model is shown."""
+
+
+class DirectJob(Job):
+    def __init__(self, key: str, turn: str, call: JsonObject, tool: str, at_ms: float) -> None:
+        super().__init__(key, turn, call)
+        self._call = V1Call(1, tool, embedded_object(call.get("arguments")), at_ms)
+        self.result: str | None = None
+
+    def pause(self) -> Pause | None:
+        return Pause([self._call]) if self.result is None and self.slot.outputs else None
+
+    def resume(self, delivery: Delivery, namespace: str) -> JsonObject:
+        outcome = delivery.outcomes[self._call.number]
+        result = outcome.reason if isinstance(outcome, Refused) else to_json(outcome.value)
+        data = {"result": result, "at": delivery.at_ms}
+        return carried_data.carrying_call(Step(self.key, Purpose.RESULT), namespace, data)
+
+    def output(self, slot: Slot) -> object:
+        return self._stopped("The call") if self.result is None else self.result
+
+
+class ScriptJob(Job):
+    def __init__(self, key: str, turn: str, call: JsonObject) -> None:
+        super().__init__(key, turn, call)
+        self._resumed_at_ms: dict[int, float] = {}  # by cell
+        self._parts: dict[int, dict[int, str]] = {}
+        self._reports: dict[int, JsonObject] = {}
+        self._slot_cells: set[int] = set()  # in which an output stood in for a call of the model's
+
+    @property
+    def is_yielded(self) -> bool:
+        return bool(self.slot.outputs and SCRIPT_RUNNING.match(outputs.heading_of(self.slot.outputs[-1][1])))
+
+    def begin_cell(self, number: int, at_ms: float) -> None:
+        self.cell = number
+        self._resumed_at_ms[number] = at_ms
+
+    def await_with(self, wait_call: JsonObject) -> None:
+        """The model has called `wait` for this script, which had yielded."""
+        self.slot = Slot(self, wait_call)
+        self._slot_cells.add(self.cell)
+
+    def take_report(self, notification: str) -> bool:
+        """False for a notification that is no part of a report."""
+        found = REPORT_PART.fullmatch(notification)
+        if not found:
+            return False
+        cell, index, count = map(int, found.groups()[:3])
+        parts = self._parts.setdefault(cell, {})
+        parts[index] = found[4]
+        if len(parts) == count:
+            self._reports[cell] = embedded_object("".join(text for _, text in sorted(parts.items())))
+        return True
+
+    def reported(self) -> Pause | None:
+        """Known before the cell's output is, where the cell had yielded."""
+        report = self._reports.get(self.cell)
+        if not report:
+            return None
+        calls = [V1Call(call["id"], call["tool"], call["args"], call["at"]) for call in as_objects(report["calls"])]
+        return Pause(calls, report["wake_at"])
+
+    def pause(self) -> Pause | None:
+        cell, last = self.slot.outputs[-1] if self.slot.outputs else (None, {})
+        is_paused = cell == self.cell and self._is_pause(cell, last) and not _wait_options(self.slot).get("terminate")
+        if not is_paused:
+            return None
+        # Codex records a report a little after its cell's output, and a compaction in between loses it. A script that
+        # is resumed with no results reports again.
+        return self.reported() or Pause([])
+
+    def resume(self, delivery: Delivery, namespace: str) -> JsonObject:
+        results = [[number, _for_script(outcome)] for number, outcome in delivery.outcomes.items()]
+        reply = {
+            "results": results,
+            "at": round(delivery.at_ms),
+            "linger_ms": round(delivery.linger_ms),
+            "yield": delivery.hands_back,
+        }
+        where = {name: self.call[name] for name in ("type", "name", "namespace") if name in self.call}
+        step = Step(self.key, Purpose.CELL, self.cell + 1)
+        return where | {"call_id": step.call_id, "input": cells.resuming(self.key, self._pragma(), reply)}
+
+    def output(self, slot: Slot) -> object:
+        (first_cell, first), (last_cell, last) = slot.outputs[0], slot.outputs[-1]
+        pauses = [(cell, output) for cell, output in slot.outputs if self._is_pause(cell, output)]
+        if not pauses:
+            return last.get("output")
+        printing = [output for cell, output in pauses if self._may_have_printed(cell)]
+        earlier = [part for output in printing for part in outputs.printed_before_pause(output)]
+        if pauses[-1][1] is last:
+            ending = SCRIPT_TERMINATED if _wait_options(slot).get("terminate") else self._stopped("Script")
+            return outputs.joined(earlier, [text_part(f"{ending}\nOutput:\n")], 0)
+        resumed_at_ms = self._resumed_at_ms[last_cell]
+        between = (resumed_at_ms - self._reports.get(first_cell, {}).get("at", resumed_at_ms)) / 1000
+        seconds = outputs.seconds_in(first) + max(between, 0) + outputs.seconds_in(last)
+        return outputs.joined(earlier, outputs.parts_of(last), seconds)
+
+    def _is_essential(self, cell: int) -> bool:
+        return super()._is_essential(cell) or cell in self._slot_cells or self._may_have_printed(cell)
+
+    def _may_have_printed(self, cell: int) -> bool:
+        return bool(self._reports.get(cell, {}).get("printed", True))
+
+    def _is_pause(self, cell: int, output: JsonObject) -> bool:
+        has_failed = outputs.heading_of(output).startswith(SCRIPT_FAILED)
+        return has_failed and (bool(self._reports.get(cell)) or outputs.ends_in_pause(output))
+
+    def _pragma(self) -> str:
+        """The limits of the call that the model is waiting on."""
+        if self.slot.call is self.call:
+            return cells.pragma_of(as_text(self.call.get("input")))
+        options = _wait_options(self.slot)
+        limits = {"yield_time_ms": options.get("yield_time_ms"), "max_output_tokens": options.get("max_tokens")}
+        return f"{cells.PRAGMA} {to_json({name: value for name, value in limits.items() if value is not None})}"
+
+
+def _for_script(outcome: Outcome) -> JsonObject:
+    return {"error": outcome.reason} if isinstance(outcome, Refused) else {"value": outcome.value}
+
+
+def _wait_options(slot: Slot) -> JsonObject:
+    return embedded_object(slot.call.get("arguments"))

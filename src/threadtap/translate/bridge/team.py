@@ -1,0 +1,160 @@
+"""What a thread's history says about its children: turns mail and V2 outputs into the events of `states`."""
+
+from dataclasses import dataclass, replace
+
+from threadtap.translate.bridge.states import TRANSITIONS, Event, State
+from threadtap.translate.bridge.status import (
+    Activity,
+    ChildStatus,
+    Completed,
+    CutShort,
+    Errored,
+    ends_a_wait,
+    looks_like_error,
+    mailed_status,
+    stated_status,
+)
+from threadtap.translate.bridge.steps import Purpose
+from threadtap.wire.jsondata import JsonObject, as_text, embedded_object
+from threadtap.wire.phrases import CALL_ABORTED
+
+MOST_INHERITED_CHILDREN = 512
+BUSY = (State.WORKING, State.FOLLOWED_UP, State.IN_DOUBT, State.UNSURE)
+
+
+@dataclass(frozen=True, slots=True)
+class Child:
+    state: State = State.UNKNOWN
+    status: ChildStatus = Activity.NOT_FOUND  # as V1 would give it; for a closed child, the one it was closed in
+    mail: str | None = None  # its latest, since it was last sent a message
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """What V1 would tell the parent's model."""
+
+    path: str
+    status: ChildStatus
+
+
+class Team:
+    def __init__(self, inherited: dict[str, Child]) -> None:
+        self.children = dict(inherited)
+        self.in_doubt = {path: None for path, child in inherited.items() if child.state is State.IN_DOUBT}
+        self.tasks: list[str] = []  # those that the bridge spawned children with
+        self._notices: list[Notice] = []
+
+    def child(self, path: str) -> Child:
+        return self.children.get(path, Child())
+
+    def take_notices(self) -> list[Notice]:
+        notices, self._notices = self._notices, []
+        return notices
+
+    def after_compaction(self) -> dict[str, Child]:
+        """The children that a thread's next history inherits, since it will show neither their spawns nor mail."""
+        latest = Team(dict(list(self.children.items())[-MOST_INHERITED_CHILDREN:]))
+        latest.tell_all(Event.COMPACTED)
+        return latest.children
+
+    def tell_all(self, event: Event) -> None:
+        for path in self.children:
+            self._apply(path, event)
+
+    def read_mail(self, path: str, text: str, *, believe: bool = False) -> None:
+        if believe and self.child(path).state is not State.CLOSED:
+            self._set(path, Child(State.FINISHED, mailed_status(text), text))
+        elif not self._is_known_already(path, text):
+            event = Event.MAIL_LIKE_ERROR if looks_like_error(text) else Event.MAIL
+            self._apply(path, event, mail=text)
+
+    def read_step(self, purpose: Purpose, arguments: JsonObject, output: str) -> None:
+        """Notes the output of one of the bridge's own V2 calls."""
+        path = as_text(arguments.get("target") or arguments.get("path_prefix"))
+        was_aborted = output.startswith(CALL_ABORTED)
+        if purpose is Purpose.SPAWN:
+            self._read_spawn(as_text(arguments.get("message")), output)
+        elif purpose is Purpose.SEND and (was_aborted or not output):
+            self._apply(path, Event.SENT)
+        elif purpose is Purpose.LIST and not was_aborted:
+            # A listing that failed will fail again. To say "not listed" ends the doubt in favour of the mail.
+            self._read_listing(path, stated_status(output, path) or Activity.NOT_FOUND)
+        elif purpose is Purpose.RESUME and stated_status(output, path):
+            self._apply(path, Event.RESUMED)
+        elif purpose in (Purpose.INTERRUPT, Purpose.CLOSE) and (previous := stated_status(output, path)):
+            self._read_listing(path, previous)
+            self._apply(path, Event.CLOSED if purpose is Purpose.CLOSE else Event.INTERRUPTED)
+
+    def read_close_by_script(self, path: str) -> None:
+        self._apply(path, Event.CLOSED)
+
+    def _read_spawn(self, task: str, output: str) -> None:
+        if path := as_text(embedded_object(output).get("task_name")):
+            self.children.pop(path, None)  # a history can be read again over what was inherited from its end
+            self.tasks.append(task)
+            self._apply(path, Event.SPAWNED)
+
+    def _is_known_already(self, path: str, mail: str) -> bool:
+        """Whether a listing brought this answer before the mail did."""
+        child = self.child(path)
+        is_same_error = isinstance(child.status, Errored) and isinstance(mailed_status(mail), Errored)
+        return child.state is State.FINISHED and (is_same_error or child.status == Completed(mail or None))
+
+    def _read_listing(self, path: str, listed: ChildStatus | CutShort) -> None:
+        if isinstance(listed, CutShort):
+            listed = _whole_status(listed, self.child(path))
+        if listed in (Activity.RUNNING, Activity.PENDING_INIT):
+            self._apply(path, Event.LISTED_WORKING)
+        elif listed in (Activity.NOT_FOUND, Activity.SHUTDOWN):
+            self._apply(path, Event.NOT_LISTED)
+        elif listed is Activity.INTERRUPTED:
+            self._apply(path, Event.LISTED_IDLE)
+        else:
+            self._apply(path, Event.LISTED_FINISHED, listed=listed)
+
+    def _apply(self, path: str, event: Event, *, mail: str | None = None, listed: ChildStatus | None = None) -> None:
+        before = self.child(path)
+        state = TRANSITIONS[before.state].get(event)
+        if state is None:
+            return
+        if mail is None and event is not Event.SENT:
+            mail = before.mail
+        after = replace(before, state=state, mail=mail)
+        after = replace(after, status=listed or _status_in(after))
+        self._set(path, after)
+        if state is State.FINISHED:
+            self._notices.append(Notice(path, after.status))
+        elif state is State.CLOSED and not ends_a_wait(before.status):
+            self._notices.append(Notice(path, Activity.SHUTDOWN))
+
+    def _set(self, path: str, child: Child) -> None:
+        self.children[path] = child
+        if child.state is State.IN_DOUBT:
+            self.in_doubt[path] = None
+        else:
+            self.in_doubt.pop(path, None)
+
+
+def _status_in(child: Child) -> ChildStatus:
+    """The status of a child that has just entered its state, and still has its status from before."""
+    if child.state in BUSY:
+        return Activity.RUNNING
+    if child.state is State.FINISHED:
+        return mailed_status(child.mail or "")
+    if child.state is State.IDLE:
+        was_stopped = child.status in (Activity.RUNNING, Activity.INTERRUPTED)
+        return Activity.INTERRUPTED if was_stopped else Activity.PENDING_INIT
+    return Activity.NOT_FOUND if child.state is State.UNLOADED else child.status
+
+
+def _whole_status(listed: CutShort, child: Child) -> ChildStatus:
+    """Completes a listing that was cut from the child's mail."""
+    mailed = mailed_status(child.mail or "")
+    if listed.is_error and isinstance(mailed, Errored):
+        return mailed
+    if child.mail and not listed.is_error and listed.is_start_of(child.mail):
+        return Completed(child.mail)
+    if child.state is State.UNKNOWN:
+        # A compaction took the mail. What remains holds Codex's own note that it was cut.
+        return Errored(listed.remains) if listed.is_error else Completed(listed.remains)
+    return child.status if child.state is State.FINISHED else Activity.RUNNING  # its mail is on its way
