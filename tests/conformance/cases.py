@@ -133,6 +133,15 @@ CASES = {
     ),
     # The proxy puts compaction off until the script has ended, so the root's history is cut at another point.
     "compaction_mid_script": case(script(ask(ADD), input_tokens=900_000), compares_root=False),
+    "earlier_child_after_compaction_and_restart": case(
+        script(f'const id = await spawn("{ADD}"); await wait(id); await sh(`printf ${{id}} > id`);'),
+        script("text(1);", input_tokens=900_000),
+        say("Half done."),
+        script("""const id = await sh("cat id"); text(await wait(id)); text(await v1("resume_agent", { id }));
+            await send(id, "One more"); await sleep(1000); text(await wait(id));"""),
+        children={ADD: [say("42"), say("43")]},
+        turns=2,
+    ),
     "gpt_6_fan_out": case(script(FAN_OUT), children=THREE_SPEEDS, model="gpt-6.2-sol"),
     "gpt_6_follow_up": case(script(FOLLOW_UP), children=TWO_ANSWERS, model="gpt-6.3-astra"),
     # V1 hands the child the message within its turn, and V2 in a new one.
