@@ -12,8 +12,8 @@ import aiohttp
 import orjson
 from codex_cli_bin import bundled_codex_path
 
+from threadtap.lab.demo import rehearse
 from threadtap.lab.offline import KEY, V2_MODEL
-from threadtap.lab.rehearsal import rehearse
 
 CODEX = Path(bundled_codex_path())
 WORDS = ["".join(random.Random(n).choices(string.ascii_lowercase, k=3 + n % 6)) for n in range(3000)]

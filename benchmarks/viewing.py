@@ -11,8 +11,8 @@ from playwright.async_api import async_playwright
 from benchmarks.contenders import BIN, DIRECT, THREADTAP, started
 from benchmarks.growth import fill
 from benchmarks.report import figures
-from threadtap.evidence.viewer.server import Viewer
 from threadtap.store.database import Store
+from threadtap.viewer.server import Viewer
 
 
 async def opening_ms(browser, url):

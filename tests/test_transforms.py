@@ -5,8 +5,8 @@ from pathlib import Path
 import orjson
 import pytest
 
-from store.made_up import exchange
-from store.saved_files import raw_response
+from support.made_up import exchange
+from support.saved_files import raw_response
 from threadtap.errors import ThreadtapError
 from threadtap.transforms import Transform, load_program, load_transform
 from threadtap.wire.events import last_response, output_items

@@ -4,14 +4,14 @@ import json
 import shlex
 from pathlib import Path
 
+from threadtap.analysis.classify import classify_all
 from threadtap.codex.agent_version import agent_version
 from threadtap.codex.launch import UsersCodex
 from threadtap.lab.delegator import ANSWER, TASK
-from threadtap.lab.matrix import LUNA, RESUMED, SOL, STANDARD, TABLE, TERRA, V1_CATALOG, Row, cases_for
-from threadtap.lab.matrix_report import matrix_markdown
+from threadtap.lab.matrix.report import matrix_markdown
+from threadtap.lab.matrix.runs import LUNA, RESUMED, SOL, STANDARD, TABLE, TERRA, V1_CATALOG, Row, cases_for
+from threadtap.lab.matrix.wire_shape import only_in, wire_shape
 from threadtap.lab.server import scripted_server
-from threadtap.lab.wire_shape import only_in, wire_shape
-from threadtap.wire.classify import classify_all
 
 OFF, ON = "features.multi_agent_v2=false", "features.multi_agent_v2=true"
 KNOWN = {

@@ -7,8 +7,8 @@ import time
 import orjson
 import pytest
 
-from store.made_up import conversation, exchange
-from store.saved_files import har, raw_request, raw_response
+from support.made_up import conversation, exchange
+from support.saved_files import har, raw_request, raw_response
 from threadtap.lab.offline import KEY
 from threadtap.store.database import Store
 from threadtap.wire.items import message

@@ -1,8 +1,8 @@
 import orjson
 import pytest
 
-from store.made_up import exchange, said
-from store.saved_files import raw_request, raw_response
+from support.made_up import exchange, said
+from support.saved_files import raw_request, raw_response
 
 SAMPLE = exchange(text="\x1b[2J\x9b计算", output=[said("hi")])
 

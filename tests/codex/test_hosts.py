@@ -13,9 +13,9 @@ from threadtap.codex import route
 from threadtap.codex.route import API_URL, FEDRAMP_URL
 from threadtap.errors import ThreadtapError
 from threadtap.lab.offline import KEY, QUIET_CONFIG
-from threadtap.lab.replay_target import find_login
 from threadtap.lab.script import say
 from threadtap.lab.server import scripted_server
+from threadtap.replay.target import find_login
 from threadtap.wire.exchange import header
 
 PROJECT_KEY, SERVICE_KEY = "sk-proj-fedramp-made-up-0123456789", "sk-svcacct-fedramp-made-up-0123456789"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.proxy import stored
-from threadtap.evidence.tree import build_tree
+from threadtap.analysis.tree import build_tree
 from threadtap.lab.delegator import ANSWER, REPORT, TASK
 from threadtap.lab.server import scripted_server
 

@@ -20,13 +20,13 @@ from threadtap.errors import ThreadtapError
 from threadtap.lab.script import say
 from threadtap.lab.server import scripted_server
 from threadtap.proxy import failsafe, internals
-from threadtap.proxy.draft import Draft
+from threadtap.proxy.connections import Routing
+from threadtap.proxy.in_flight import Draft
 from threadtap.proxy.master import running_proxy
-from threadtap.proxy.over_http import HttpCall
-from threadtap.proxy.over_websocket import SocketCalls
 from threadtap.proxy.relay import Relay
-from threadtap.proxy.routing import Routing
 from threadtap.proxy.settings import ProxySettings
+from threadtap.proxy.transports.http import HttpCall
+from threadtap.proxy.transports.websocket import SocketCalls
 from threadtap.translate.reply import Rewriter
 
 ADDONS = Path(__file__).parents[2] / "addons"

@@ -10,12 +10,12 @@ import pytest
 
 from support.plays import HELPERS, UNSANDBOXED
 from support.upstreams import V2_REQUEST
-from threadtap.evidence.oneline import describe
-from threadtap.lab.listener import Answer, Listener, Wiring
+from threadtap.analysis.headlines import describe
 from threadtap.lab.player import Player
-from threadtap.lab.rules import SERVER_RULES
 from threadtap.lab.script import Scenario, Step, call_v2, run, say, together
 from threadtap.lab.server import Responder
+from threadtap.lab.server.listener import Answer, Listener, Wiring
+from threadtap.lab.server.rules import SERVER_RULES
 from threadtap.proxy.master import running_proxy
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.settings import ProxySettings

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from store.made_up import conversation, exchange, said
+from support.made_up import conversation, exchange, said
 from threadtap.errors import ThreadtapError
-from threadtap.store.codec import exchange_to_json
+from threadtap.formats.threadtap_json import from_envelope, to_envelope
 from threadtap.store.database import Resolved, Store
-from threadtap.store.envelope import from_envelope, to_envelope
 from threadtap.wire.exchange import Reply, Request, Side
+from threadtap.wire.exchange_json import exchange_to_json
 from threadtap.wire.items import message
 
 # The names that the store treats specially, in every position.

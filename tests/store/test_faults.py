@@ -12,14 +12,14 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from store.made_up import conversation, exchange
+from support.made_up import conversation, exchange
 from threadtap.errors import ThreadtapError
 from threadtap.store import connection
 from threadtap.store.database import Store
 
 WRITER = """
 import sys
-from store.made_up import conversation
+from support.made_up import conversation
 from threadtap.store.database import Store
 with Store.open(write=True) as store:
     for exchange in conversation(int(sys.argv[2]), sys.argv[1]):
@@ -30,7 +30,7 @@ with Store.open(write=True) as store:
 UNPRIVILEGED = """
 import os
 from pathlib import Path
-from store.made_up import exchange
+from support.made_up import exchange
 from threadtap.errors import ThreadtapError
 from threadtap.store.database import Store
 if os.getuid() == 0:

@@ -6,9 +6,9 @@ from pathlib import Path
 import orjson
 import pytest
 
-from store.made_up import exchange
+from support.made_up import exchange
+from threadtap.formats.threadtap_json import from_envelope
 from threadtap.store.database import Store
-from threadtap.store.envelope import from_envelope
 from threadtap.store.schema import FORMAT_VERSION
 
 

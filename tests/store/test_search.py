@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from store.made_up import exchange, said
+from support.made_up import exchange, said
 from threadtap.errors import ThreadtapError
 from threadtap.store.database import Store
 from threadtap.wire.items import message

@@ -10,9 +10,9 @@ from support.plays import HELPERS, UNSANDBOXED, play
 from threadtap.lab.player import Player
 from threadtap.lab.script import Scenario, run, say
 from threadtap.lab.server import scripted_server
-from threadtap.proxy import over_websocket
 from threadtap.proxy.master import running_proxy
 from threadtap.proxy.settings import ProxySettings
+from threadtap.proxy.transports import websocket
 from threadtap.translate.bridge import planner
 from threadtap.wire.jsondata import to_json
 
@@ -50,7 +50,7 @@ def test_a_script_past_the_limit_of_steps_fails_the_turn(codex_binary, tmp_path,
 
 
 def test_a_socket_past_its_history_limit_starts_afresh(codex_binary, tmp_path, monkeypatch):
-    monkeypatch.setattr(over_websocket, "MAX_SOCKET_HISTORY_BYTES", 1000)
+    monkeypatch.setattr(websocket, "MAX_SOCKET_HISTORY_BYTES", 1000)
     played = play(codex_binary, tmp_path, Scenario([TWICE, say("done")], COUNTING), websocket=True)
     assert (played.run.said, played.files) == (["done"], {"log": "1c\n2c\n"})
     assert any(each.local and each.client.reply.status == 400 for each in played.captured)

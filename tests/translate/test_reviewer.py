@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from threadtap.cli.tree_view import render_tree
-from threadtap.evidence.tree import build_tree
+from threadtap.analysis.tree import build_tree
+from threadtap.cli.views.tree import render_tree
 from threadtap.lab.offline import FORCE_V2, V2_MODEL, OfflineCodex
 from threadtap.lab.player import Player
 from threadtap.lab.script import Scenario, Step, call, run, say

@@ -6,7 +6,7 @@ import contextlib
 import httpx
 import pytest
 
-from threadtap.evidence.tree import build_tree
+from threadtap.analysis.tree import build_tree
 from threadtap.lab.delegator import delegator
 from threadtap.lab.offline import FORCE_V2, KEY, QUIET_CONFIG, V2_MODEL, OfflineCodex
 from threadtap.lab.player import Player

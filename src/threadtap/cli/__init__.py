@@ -13,7 +13,7 @@ from threadtap.cli.terminal import warn
 from threadtap.errors import DEBUG_VARIABLE, cause_of, turn_on_debugging, with_traceback
 
 # Each group's module has a `register(app)`; this is also the order in `--help`.
-GROUPS = ("run", "serve", "lab", "doctor", "view", "browse", "research", "manage", "transform", "export", "replay")
+GROUPS = ("run", "serve", "matrix", "doctor", "view", "show", "diff", "prune", "transform", "export", "replay")
 
 
 def _print_version(asked: bool) -> None:
@@ -68,7 +68,7 @@ def build_app() -> typer.Typer:
         """Keep the tasks that Codex's agents give each other readable, and study the traffic."""
 
     for group in GROUPS:
-        importlib.import_module(f"threadtap.cli.{group}").register(app)
+        importlib.import_module(f"threadtap.cli.commands.{group}").register(app)
     return app
 
 

@@ -12,7 +12,7 @@ def keeping(keep: str, watch: Sink = lambda exchange: None) -> Iterator[Sink]:
     """The proxy's sink. `watch` sees every exchange, unredacted, even while the store fails."""
     redact: Callable[[Exchange], Exchange] | None = None
     if keep == "redacted":
-        from threadtap.evidence.redaction import Redactor
+        from threadtap.redaction import Redactor
 
         redact = Redactor().exchange
     store: Store | None = None

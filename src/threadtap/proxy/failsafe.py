@@ -15,8 +15,8 @@ from mitmproxy import http
 
 from threadtap.errors import cause_of, with_traceback
 from threadtap.proxy import internals
-from threadtap.proxy.over_http import json_response
-from threadtap.proxy.streaming import Stream
+from threadtap.proxy.transports.http import json_response
+from threadtap.proxy.transports.http_reply import Stream
 from threadtap.wire.events import error_body, socket_error
 from threadtap.wire.jsondata import JsonObject
 

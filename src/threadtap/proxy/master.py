@@ -15,12 +15,12 @@ from pathlib import Path
 from mitmproxy import master
 
 from threadtap.errors import ThreadtapError
+from threadtap.proxy.connections import Routing
 from threadtap.proxy.failsafe import crashes_reported
 from threadtap.proxy.internals import Embedded
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.recorder import Recorder
 from threadtap.proxy.relay import Relay, once
-from threadtap.proxy.routing import Routing
 from threadtap.proxy.settings import ProxySettings
 from threadtap.proxy.upstream import Endpoint, public_roots, read_ca, read_upstream
 from threadtap.wire.exchange import Sink

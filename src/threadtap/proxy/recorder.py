@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from threadtap.errors import cause_of, with_traceback
-from threadtap.proxy.draft import Draft
+from threadtap.proxy.in_flight import Draft
 from threadtap.translate.advice import mode_advice
 from threadtap.wire.credentials import without_credentials
 from threadtap.wire.exchange import Sink, new_exchange_id, stated_session

@@ -12,14 +12,14 @@ from collections.abc import Callable
 from mitmproxy import http
 from mitmproxy.proxy.mode_specs import ReverseMode
 
-from threadtap.proxy import guard
-from threadtap.proxy.draft import Draft
+from threadtap.proxy import browser_guard
 from threadtap.proxy.failsafe import fail_closed
-from threadtap.proxy.over_http import HttpCall
-from threadtap.proxy.over_websocket import SocketCalls
+from threadtap.proxy.in_flight import Draft
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.recorder import Recorder
-from threadtap.proxy.resent import Resent
+from threadtap.proxy.transports.body_cache import Resent
+from threadtap.proxy.transports.http import HttpCall
+from threadtap.proxy.transports.websocket import SocketCalls
 
 PATHS = ("/responses", "/responses/compact")
 MOST_NOTICES = 100
@@ -52,7 +52,7 @@ class Relay:
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         if isinstance(flow.client_conn.proxy_mode, ReverseMode):
-            flow.response = flow.response or guard.refusal(flow.request)
+            flow.response = flow.response or browser_guard.refusal(flow.request)
 
     async def request(self, flow: http.HTTPFlow) -> None:
         if flow.response or flow.request.method != "POST" or not self._is_responses(flow.request):

@@ -12,7 +12,7 @@ import orjson
 
 from threadtap.errors import ThreadtapError
 from threadtap.store import connection, listing
-from threadtap.store.filing import file_exchange
+from threadtap.store.adding import file_exchange
 from threadtap.store.pruning import fold_log, remove_sessions, used_bytes
 from threadtap.store.records import Records
 from threadtap.store.search import Hit, find_hits

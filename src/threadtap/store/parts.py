@@ -12,7 +12,7 @@ import orjson
 
 from threadtap.store.connection import row_of
 from threadtap.store.schema import PRIMER
-from threadtap.store.words import index_text, is_sealed, searchable_text
+from threadtap.store.search_index import index_text, is_sealed, searchable_text
 from threadtap.wire.compression import zstd
 from threadtap.wire.events import ITEM_DONE
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import orjson
 
-from threadtap.store.codec import SIDES, exchange_from_json, exchange_to_json
 from threadtap.store.connection import row_of
+from threadtap.store.delta_columns import join_deltas, split_deltas
 from threadtap.store.history import HistoryReader, add_history
 from threadtap.store.parts import DICTIONARY, Holes, PartReader, PartWriter
-from threadtap.store.streams import join_deltas, split_deltas
 from threadtap.wire.compression import zstd
 from threadtap.wire.exchange import Exchange
+from threadtap.wire.exchange_json import SIDES, exchange_from_json, exchange_to_json
 
 LONGEST_BASE_CHAIN = 32  # how many heads a reader may have to open to reach one
 BASE_BYTES = 64 << 10  # how much of a head serves as a base; part of the format

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from threadtap.errors import ThreadtapError
 from threadtap.store.parts import PartReader
-from threadtap.store.words import contains, index_query, searchable_text
+from threadtap.store.search_index import contains, index_query, searchable_text
 
 INDEXED = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC"
 EVERY_PART = "SELECT key FROM parts ORDER BY key DESC"

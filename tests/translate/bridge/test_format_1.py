@@ -11,9 +11,9 @@ import pytest
 
 from support.plays import HELPERS, UNSANDBOXED
 from threadtap.lab.player import Player
-from threadtap.lab.rules import no_agent_messages
 from threadtap.lab.script import Scenario, run, say
 from threadtap.lab.server import scripted_server
+from threadtap.lab.server.rules import no_agent_messages
 from threadtap.proxy.master import running_proxy
 from threadtap.proxy.settings import ProxySettings
 from threadtap.translate.bridge.history import History

@@ -1,0 +1,1 @@
+"""What a capture means: each request's kind, the team's tree, differences and tokens."""

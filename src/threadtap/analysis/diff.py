@@ -1,0 +1,160 @@
+"""How two requests, and their replies, differ: by header, parameter, tool and item."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import orjson
+
+from threadtap.analysis.item_text import BOOKKEEPING, item_title, value_text
+from threadtap.analysis.tokens import masked
+from threadtap.wire.events import output_items
+from threadtap.wire.exchange import Side
+from threadtap.wire.items import input_items
+from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
+from threadtap.wire.metadata import TURN_METADATA
+from threadtap.wire.tools import TOOL_LIST_ITEMS, members, tool_lists
+
+Section = Literal["header", "parameter", "tool", "item", "reply"]
+Kind = Literal["added", "removed", "changed"]
+MOST_PAIRS_COMPARED = 4_000_000  # difflib can take quadratic time; past this the middles count as replaced
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    section: Section
+    change: Kind
+    name: str
+    before: object = None  # tokens are masked in both
+    after: object = None
+
+    def as_json(self) -> JsonObject:
+        return {name: getattr(self, name) for name in ("section", "change", "name", "before", "after")}
+
+    def lines(self) -> Iterator[str]:
+        """What differs inside a changed value: each line starts with `-`, `+` or a space."""
+        before, after = _leaves(self.before, ""), _leaves(self.after, "")
+        for path in (path for path in before | after if _differ(before.get(path, ...), after.get(path, ...))):
+            old, new = (value_text(side[path]).split("\n") if path in side else [] for side in (before, after))
+            if len(old) <= 1 and len(new) <= 1:
+                label = path and f"{path}: "
+                yield from (f"{sign} {label}{line}" for sign, lines in (("-", old), ("+", new)) for line in lines)
+                continue
+            yield from [f"  {path}:"] if path else []
+            for tag, start, end, new_start, new_end in _edits(old, new):
+                yield from (f"- {line}" for line in old[start:end] if tag != "equal")
+                yield from (f"+ {line}" for line in new[new_start:new_end] if tag != "equal")
+
+
+def diff_sides(before: Side, after: Side) -> list[Change]:
+    """Headers and replies count only where both captures have them. Items' ids do not count."""
+    old, new = before.request.body or {}, after.request.body or {}
+    changes: list[Change] = []
+    if before.request.headers and after.request.headers:
+        changes += _by_name("header", *(_headers(side) for side in (before, after)))
+    changes += _by_name("parameter", _parameters(old), _parameters(new))
+    changes += _by_name("tool", _tools(old), _tools(new))
+    changes += _by_order("item", ".input", input_items(old), input_items(new))
+    if before.reply.status and after.reply.status:
+        changes += _by_name("reply", {"status": before.reply.status}, {"status": after.reply.status})
+    if before.reply.events and after.reply.events:
+        changes += _by_order("reply", "output", output_items(before.reply.events), output_items(after.reply.events))
+    return changes
+
+
+def _headers(side: Side) -> JsonObject:
+    return {name.lower(): value for name, value in side.request.headers if name.lower() != TURN_METADATA}
+
+
+def _parameters(body: JsonObject) -> JsonObject:
+    found = {name: value for name, value in body.items() if name != "tools" and not _is_history(name, value)}
+    client = as_object(found.get("client_metadata"))
+    if turn := embedded_object(client.get(TURN_METADATA)):
+        found["client_metadata"] = client | {TURN_METADATA: turn}
+    return found
+
+
+def _is_history(name: str, value: object) -> bool:
+    return name == "input" and isinstance(value, list)
+
+
+def _tools(body: JsonObject) -> JsonObject:
+    """By qualified name. A later list updates an earlier one."""
+    found = {}
+    for tool in (tool for _, tools in tool_lists(body) for tool in tools):
+        name = as_text(tool.get("name") or tool.get("type"))
+        found[name] = {key: value for key, value in tool.items() if key != "tools"}
+        found |= {f"{name}.{member.get('name')}": member for member in members(tool)}
+    return found
+
+
+def _by_name(section: Section, old: JsonObject, new: JsonObject) -> Iterator[Change]:
+    for name in (name for name in old | new if _differ(old.get(name, ...), new.get(name, ...))):
+        kind: Kind = "added" if name not in old else "removed" if name not in new else "changed"
+        before, after = (as_object(masked({name: side.get(name)}))[name] for side in (old, new))
+        yield Change(section, kind, name, before, after)
+
+
+def _by_order(section: Section, path: str, old: list[JsonObject], new: list[JsonObject]) -> Iterator[Change]:
+    shared = _prefix_length(old, new)
+    old, new = [_essence(item) for item in old[shared:]], [_essence(item) for item in new[shared:]]
+
+    def change(kind: Kind, start: int | None, end: int | None) -> Change:
+        before, after = (None if at is None else items[at] for items, at in ((old, start), (new, end)))
+        name = f"{path}[{shared + ((start if end is None else end) or 0)}] {item_title(after or before or {})}"
+        return Change(section, kind, name, masked(before), masked(after))
+
+    keys = [[_spelling(item) for item in items] for items in (old, new)]
+    for tag, start, end, new_start, new_end in _edits(*keys):
+        if tag == "equal":
+            continue
+        # Within a stretch that differs, items of the same kind are one item, changed.
+        titles = [list(map(item_title, items)) for items in (old[start:end], new[new_start:new_end])]
+        for inner, *span in _edits(*titles):
+            gone, come = range(start + span[0], start + span[1]), range(new_start + span[2], new_start + span[3])
+            if inner == "equal":
+                yield from (change("changed", *pair) for pair in zip(gone, come, strict=True))
+            else:
+                yield from (change("removed", at, None) for at in gone)
+                yield from (change("added", None, at) for at in come)
+
+
+def _essence(item: JsonObject) -> JsonObject:
+    """Tools are compared on their own."""
+    ignored = (*BOOKKEEPING, "tools") if item.get("type") in TOOL_LIST_ITEMS else BOOKKEEPING
+    return {name: value for name, value in item.items() if name not in ignored}
+
+
+def _differ(a: object, b: object) -> bool:
+    """The order of keys does not count. But 1, 1.0 and true do differ, though `==` equates them."""
+    return a is not b and (a != b or _spelling(a) != _spelling(b))
+
+
+def _spelling(value: object) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def _prefix_length(old: Sequence[object], new: Sequence[object]) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if _differ(a, b))
+    return next(differing, min(len(old), len(new)))
+
+
+def _edits(old: list[str], new: list[str]) -> list[tuple[str, int, int, int, int]]:
+    """As difflib's opcodes. Histories share a long prefix, which needs no search."""
+    same = _prefix_length(old, new)
+    prefix = ("equal", 0, same, 0, same)
+    if (len(old) - same) * (len(new) - same) > MOST_PAIRS_COMPARED:
+        return [prefix, ("replace", same, len(old), same, len(new))]
+    edits = difflib.SequenceMatcher(None, old[same:], new[same:], autojunk=False).get_opcodes()
+    return [prefix, *((tag, a + same, b + same, c + same, d + same) for tag, a, b, c, d in edits)]
+
+
+def _leaves(value: object, path: str) -> JsonObject:
+    if isinstance(value, dict) and value:
+        steps = [(f".{name}", member) for name, member in value.items()]
+    elif isinstance(value, list) and value:
+        steps = [(f"[{index}]", member) for index, member in enumerate(value)]
+    else:
+        return {path: value}
+    return {inner: leaf for step, member in steps for inner, leaf in _leaves(member, path + step).items()}

@@ -1,0 +1,146 @@
+"""Joins the threads' own accounts: a call in one thread and the mail in another are one event."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+from threadtap.analysis.tree.agents import ROOT, UNNAMED, USER, Agent, Status
+from threadtap.analysis.tree.note import Note
+from threadtap.analysis.tree.thread_log import ThreadLog
+from threadtap.errors import ThreadtapError
+
+DEEPEST = 64  # Codex nests a few levels; a file can claim any number
+TOO_DEEP = f"the agents are nested more than {DEEPEST} deep"
+ENDINGS: dict[str, Status] = {"answer": "completed", "error": "errored", "interrupt": "interrupted", "close": "closed"}
+
+
+class Team:
+    """The agents of one session."""
+
+    def __init__(self, logs: Sequence[ThreadLog]) -> None:
+        self._members = [(log, replace(log.agent, events=[], children=[])) for log in logs]
+        self._agents = [agent for _, agent in self._members]
+        self._named: dict[str, Agent] = {agent.thread: agent for agent in self._agents if agent.thread}
+        self._parents: dict[int, Agent] = {}
+        self._arrived: defaultdict[tuple[int, int, int], deque[Note]] = defaultdict(deque)
+        self._last_started = {id(agent): log.last_started_at for log, agent in self._members}
+        self._place_members()
+        self._link()
+        self._add_own_events()
+        nicknames = {name: nickname for log in logs for name, nickname in log.nicknames.items()}
+        for agent in self._agents:
+            agent.nickname = agent.nickname or nicknames.get(agent.path, "")
+            self._settle(agent, self._last_started.get(id(agent), 0))
+
+    @property
+    def roots(self) -> list[Agent]:
+        return [agent for agent in self._agents if id(agent) not in self._parents]
+
+    def _place_members(self) -> None:
+        for log, agent in self._members:
+            agent.path = (agent.path or agent.thread) if log.is_child else ROOT
+            self._named.setdefault(agent.path, agent)
+        for agent in (agent for log, agent in self._members if log.is_child):
+            parent = self._named.get(agent.parent) or self._at_path(agent.path.rpartition("/")[0] or ROOT, agent)
+            parent.thread = parent.thread or agent.parent
+            self._adopt(parent, agent)
+
+    def _at_path(self, path: str, witness: Agent) -> Agent:
+        """The agent of that name, added if the capture only speaks of it."""
+        if path not in self._named:
+            if path.count("/") > DEEPEST:
+                raise ThreadtapError(TOO_DEEP)
+            agent = Agent(witness.session, "" if path.startswith(("/", UNNAMED)) else path, path=path)
+            self._named[path] = agent
+            self._agents.append(agent)
+            above = path.rpartition("/")[0]
+            if path != ROOT:
+                self._adopt(self._at_path(above, witness) if above else witness, agent)
+        return self._named[path]
+
+    def _adopt(self, parent: Agent, child: Agent) -> None:
+        if id(child) not in self._lineage(parent):
+            self._parents[id(child)], child.parent = parent, child.parent or parent.thread
+            parent.children.append(child)
+
+    def _lineage(self, agent: Agent) -> list[int]:
+        lineage = [id(agent)]
+        while lineage[-1] in self._parents:
+            lineage.append(id(self._parents[lineage[-1]]))
+            if len(lineage) > DEEPEST:
+                raise ThreadtapError(TOO_DEEP)
+        return lineage
+
+    def _peer(self, agent: Agent, note: Note) -> Agent:
+        if note.spawns and note.peer not in self._named:
+            # The output that names the child may be missing, but the child holds the same task.
+            for child in agent.children:
+                if self._arrived.get((id(agent), id(child), note.digest)):
+                    return child
+            if not note.peer:
+                return self._at_path(f"{UNNAMED} {len(self._agents)}", agent)
+        if not note.peer:
+            return self._parents.get(id(agent), agent)
+        is_whole = note.peer in self._named or note.peer.startswith("/") or agent.version == "v1"
+        return self._at_path(note.peer if is_whole else f"{agent.path}/{note.peer}", agent)
+
+    def _link(self) -> None:
+        arrivals = [(self._peer(agent, note), agent, note) for log, agent in self._members for note in log.received]
+        for sender, recipient, note in arrivals:
+            self._arrived[id(sender), id(recipient), note.digest].append(note)
+        paired, unheard = set(), []
+        for log, agent in self._members:
+            for note in log.sent:
+                if note.refusal:
+                    refusal = f"a {note.kind} for {note.peer or 'a new agent'} was refused: {note.refusal}"
+                    failed = replace(note, kind="error", text=refusal, token=None)
+                    agent.events.append(failed.as_event(agent.path, agent.path))
+                    continue
+                recipient = self._peer(agent, note)
+                waiting = self._arrived.get((id(agent), id(recipient), note.digest))
+                arrival = waiting.popleft() if waiting and note.kind not in ("close", "resume") else None
+                paired.add(id(arrival))
+                if note.kind == "answer" and not arrival:
+                    unheard.append((note, agent, recipient))
+                    continue
+                recipient.role = recipient.role or note.role or ("default" if note.spawns else "")
+                self._hang(note, agent, recipient, arrival)
+        for sender, recipient, note in arrivals:
+            if id(note) not in paired:
+                self._hang(note, sender, recipient, note)
+        for note, agent, parent in unheard:
+            # A server may finish the reply to a turn that Codex has abandoned.
+            stops = (event.at for event in agent.events if event.kind in ("interrupt", "close"))
+            if not any(note.asked_at < at <= note.at for at in stops):
+                self._hang(note, agent, parent, None)
+            elif note.asked_at >= self._last_started[id(agent)]:
+                agent.status = "interrupted"
+
+    def _add_own_events(self) -> None:
+        for log, agent in self._members:
+            reported = any(event.kind == "error" and event.at >= log.last_started_at for event in agent.events)
+            for note in [*log.own, *([log.last_word] if log.last_word and not reported else [])]:
+                above = self._parents[id(agent)].path if id(agent) in self._parents else USER
+                sender = above if note.kind == "prompt" else agent.path
+                agent.events.append(note.as_event(sender, above if note is log.last_word else agent.path))
+
+    def _hang(self, note: Note, sender: Agent, recipient: Agent, arrival: Note | None) -> None:
+        event = replace(note.as_event(sender.path, recipient.path), received_in=arrival.exchange if arrival else None)
+        if arrival and arrival.at < note.at:  # the call was only met later, in a history
+            event = replace(event, at=arrival.at, order=arrival.order)
+        (sender if id(recipient) in self._lineage(sender) else recipient).events.append(event)
+
+    def _settle(self, agent: Agent, last_started_at: float) -> None:
+        """Others know what became of an agent after its last request."""
+        agent.events.sort(key=lambda event: event.moment)
+        for event in agent.events:
+            is_its_own = (event.sender if event.kind in ("answer", "error") else event.recipient) == agent.path
+            if event.at < last_started_at or not is_its_own or event.sender == event.recipient:
+                continue
+            if event.kind in ENDINGS and (event.kind != "interrupt" or agent.status in ("unfinished", "unknown")):
+                agent.status = ENDINGS[event.kind]
+        times = [*(event.at for event in agent.events), *filter(None, (agent.started_at, agent.ended_at))]
+        agent.started_at, agent.ended_at = min(times, default=0), max(times, default=0)
+        if agent.version == "unknown" and not agent.is_reviewer:
+            relatives = [self._parents.get(id(agent), agent), *agent.children]
+            agent.version = next((each.version for each in relatives if each.version in ("v1", "v2")), "unknown")

@@ -1,0 +1,42 @@
+"""`threadtap doctor`."""
+
+import textwrap
+from typing import Annotated
+
+import typer
+
+from threadtap.cli.commands.matrix import CodexPath
+from threadtap.cli.terminal import say, say_json_lines
+
+MARGIN = " " * 20
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(doctor)
+
+
+def doctor(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="-- codex ARGS", help="A Codex command line, for its -m, -p and -c."),
+    ] = None,
+    codex: CodexPath = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+) -> None:
+    """Check Codex, its login, route and agent version, and try the translation offline.
+
+    Exits with 1 if there is a problem.
+    """
+    from threadtap.codex.arguments import split_command
+    from threadtap.codex.checkup import examine
+
+    program, arguments = split_command(words or [])
+    healthy = True
+    for finding in examine(codex or program, arguments):
+        healthy &= not finding.fix
+        if as_json:
+            say_json_lines([finding.as_json()])
+            continue
+        text = finding.summary + f"\nFix: {finding.fix}" * bool(finding.fix)
+        say(f"{'PROBLEM' if finding.fix else 'ok':9}{finding.check:11}{textwrap.indent(text, MARGIN).lstrip()}")
+    raise typer.Exit(0 if healthy else 1)

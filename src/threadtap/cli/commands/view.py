@@ -1,0 +1,43 @@
+"""`view`: the viewer, in the user's browser."""
+
+import contextlib
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from threadtap.cli.terminal import say, warn
+from threadtap.sources import Sources, open_source
+
+
+def view(
+    sources: Sources = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The loopback port. 0 picks a free one.")] = 0,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Only print the address.")] = False,
+) -> None:
+    """Look at sessions in a browser, also while they run."""
+    import threading
+    import webbrowser
+
+    from threadtap.store.database import Store
+    from threadtap.viewer.server import Viewer
+
+    with contextlib.ExitStack() as stack:
+        source = stack.enter_context(open_source(sources)) if sources else None
+        store = source.store if source else stack.enter_context(Store.open())
+        store.sessions(limit=1)  # a store that cannot be read is an error here, not in the page
+        viewer = stack.enter_context(Viewer(store, port))
+        url = viewer.url(source.sessions[-1], source.exchange) if source else viewer.url()
+        say(url)
+        warn("whoever has this address can read your captures. Ctrl-C stops the viewer.")
+        # Without a display, Python would start a text browser in this terminal.
+        has_display = sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys())
+        if has_display and not no_open:
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        with contextlib.suppress(KeyboardInterrupt):
+            viewer.serve_forever()
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(view)

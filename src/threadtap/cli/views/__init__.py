@@ -1,0 +1,1 @@
+"""What the commands find, drawn for a terminal."""

@@ -1,0 +1,36 @@
+"""Changes on a terminal."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from threadtap.analysis.diff import Change
+from threadtap.analysis.item_text import item_text, value_text
+from threadtap.cli.views.lines import Line, shortened
+from threadtap.wire.jsondata import as_object
+
+SIGNS = {"added": "+", "removed": "-", "changed": "~"}
+STYLES = {"+": "green", "-": "red", "~": "yellow"}
+HEADINGS = {"header": "headers", "parameter": "parameters", "tool": "tools", "item": "items", "reply": "reply"}
+MOST_LINES = 8
+
+
+def change_lines(changes: Sequence[Change], full: bool) -> Iterator[Line]:
+    if not changes:
+        yield ["no differences"]
+    for section, group in groupby(changes, key=lambda change: change.section):
+        yield from ([], [(HEADINGS[section], "bold")])
+        for change in group:
+            sign = SIGNS[change.change]
+            yield [(f"{sign} {change.name}", STYLES[sign])]
+            for line in shortened("\n".join(_detail(change, full)), None if full else MOST_LINES):
+                yield ["    ", (line, STYLES.get(line[:1], "dim") if change.change == "changed" else "dim")]
+
+
+def _detail(change: Change, full: bool) -> Iterator[str]:
+    value = change.before if change.change == "removed" else change.after
+    if change.change == "changed":
+        yield from change.lines()
+    elif change.section in ("item", "reply"):
+        yield item_text(as_object(value))
+    elif change.section != "tool" or full:
+        yield value_text(value)

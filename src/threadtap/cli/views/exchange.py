@@ -1,0 +1,106 @@
+"""Exchanges on a terminal: as a conversation, as JSON and as HTTP."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+from threadtap.analysis.headlines import describe
+from threadtap.analysis.item_text import item_text, item_title, tool_names, value_text
+from threadtap.cli.terminal import inert
+from threadtap.cli.views.lines import Line, as_text, clock, counted, shortened
+from threadtap.formats.raw_http_writer import http_messages
+from threadtap.wire.events import output_items
+from threadtap.wire.exchange import Exchange, Side
+from threadtap.wire.exchange_json import exchange_to_json
+from threadtap.wire.items import input_items
+from threadtap.wire.jsondata import JsonObject, as_objects, same_json
+from threadtap.wire.outcome import failure, usage
+
+MOST_LINES = 12
+MOST_LINES_OF_INSTRUCTIONS = 2
+EXCHANGE_FIELDS = (
+    *("id", "session", "started_at", "transport", "mode", "origin", "local"),
+    *("first_event_ms", "duration_ms", "cut_short", "redacted"),
+)
+
+
+def exchange_record(exchange: Exchange, name: str, side: Side) -> JsonObject:
+    encoded = exchange_to_json(exchange)
+    messages: JsonObject = encoded["client" if side is exchange.client else "rewritten"]
+    return {field: encoded[field] for field in EXCHANGE_FIELDS} | {"side": name} | messages
+
+
+def print_raw(sides: Iterable[Side]) -> None:
+    for head, body in (message for side in sides for message in http_messages(side)):
+        content = inert(body if body.endswith("\n") or not body else body + "\n").encode()
+        lines = [*(as_text([line]) for line in head), f"content-length: {len(content)}", "", ""]
+        sys.stdout.buffer.write("\r\n".join(lines).encode() + content)
+    sys.stdout.buffer.flush()
+
+
+def conversation_lines(shown: Sequence[tuple[Exchange, Side]], full: bool) -> Iterator[Line]:
+    """After a thread's first request, only what each one adds."""
+    earlier: dict[tuple[str, str], Side] = {}
+    for index, (exchange, side) in enumerate(shown):
+        thread = exchange.session, exchange.turn.thread_id
+        yield from [[]] if index else []
+        yield [(describe(exchange), "bold")]
+        request = side.request
+        place = (clock(exchange.started_at), request.url, thread[1] and f"thread {thread[1]}")
+        yield [("  ".join(filter(None, place)), "dim")]
+        yield from _request_lines(side, earlier.get(thread), full)
+        yield from _reply_lines(side, full)
+        earlier[thread] = side
+
+
+def _request_lines(side: Side, earlier: Side | None, full: bool) -> Iterator[Line]:
+    body, before = side.request.body or {}, (earlier.request.body if earlier else None) or {}
+    if full and side.request.headers:
+        yield from _block("headers", "\n".join(f"{name}: {value_text(text)}" for name, text in side.request.headers))
+    if body.get("instructions") and body["instructions"] != before.get("instructions"):
+        yield from _block(
+            "instructions", value_text(body["instructions"]), None if full else MOST_LINES_OF_INSTRUCTIONS
+        )
+    if body.get("tools") and not same_json(body["tools"], before.get("tools")):
+        yield from _block("tools", tool_names(as_objects(body["tools"])))
+    if text := side.request.text or (body["input"] if isinstance(body.get("input"), str) else ""):
+        yield from _block("request", value_text(text), None if full else MOST_LINES)
+    items = input_items(body)
+    known = _repeated(items, earlier) if earlier else 0
+    if known:
+        yield [(f"  {counted(known, 'item')} as before", "dim")]
+    for number, item in enumerate(items[known:], known):
+        yield from _item_block(f"[{number}] ", item, "cyan", full)
+
+
+def _repeated(items: list[JsonObject], earlier: Side) -> int:
+    """How many items were shown with the thread's previous exchange. Codex drops some fields of a reply's."""
+    history, reply = input_items(earlier.request.body), output_items(earlier.reply.events)
+    for index, item in enumerate(items):
+        old = history[index] if index < len(history) else next(iter(reply[index - len(history) :]), {})
+        if item is not old and (item_title(item), item_text(item)) != (item_title(old), item_text(old)):
+            return index
+    return len(items)
+
+
+def _reply_lines(side: Side, full: bool) -> Iterator[Line]:
+    reply = side.reply
+    for item in output_items(reply.events):
+        yield from _item_block("reply: ", item, "green", full)
+    if problem := failure(reply):
+        yield from _block("error", value_text(problem), None if full else MOST_LINES, "red")
+    if reply.text:
+        yield from _block("reply", value_text(reply.text), None if full else MOST_LINES, "green")
+    read, cached, written = usage(reply)
+    if read:
+        yield [(f"  {read:,} tokens in ({cached:,} cached), {written:,} out", "dim")]
+
+
+def _item_block(prefix: str, item: JsonObject, style: str, full: bool) -> Iterator[Line]:
+    most = MOST_LINES_OF_INSTRUCTIONS if item.get("role") == "developer" else MOST_LINES
+    is_list = "tools" in item
+    return _block(prefix + item_title(item), item_text(item), None if full or is_list else most, style)
+
+
+def _block(title: str, text: str, most_lines: int | None = None, style: str = "cyan") -> Iterator[Line]:
+    yield [(f"  {title}", style)]
+    yield from ([f"      {line}"] for line in shortened(text, most_lines))

@@ -1,0 +1,82 @@
+"""Lines with colour. Text and style stay apart until the end, so captured text is never read as markup."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+
+from threadtap.cli.terminal import inert
+from threadtap.text import clipped
+
+Piece = str | tuple[str, str]  # a text, or a text and its style
+Line = Sequence[Piece]
+STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
+NARROWEST = 20
+LONGEST_SHORTENED_LINE = 160
+
+
+def print_lines(lines: Iterable[Line], *, stderr: bool = False) -> None:
+    stream = sys.stderr if stderr else sys.stdout
+    colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    for line in lines:
+        print(as_text(line, colour=colour), file=stream)
+    stream.flush()
+
+
+def as_text(line: Line, *, colour: bool = False) -> str:
+    """Always one line: a name with a line break in it cannot pose as the next row."""
+    painted = []
+    for text, style in ((piece, "") if isinstance(piece, str) else piece for piece in line):
+        text = inert(text).replace("\n", " ")
+        painted.append(f"\x1b[{STYLES[style]}m{text}\x1b[0m" if colour and style and text else text)
+    return "".join(painted).rstrip()
+
+
+def terminal_width(*, stderr: bool = False) -> int | None:
+    """None for a pipe, where a wrapped line would only hinder grep."""
+    stream = sys.stderr if stderr else sys.stdout
+    return (os.get_terminal_size(stream.fileno()).columns or None) if stream.isatty() else None
+
+
+def wrapped(text: str, width: int | None) -> list[str]:
+    lines = inert(text).expandtabs(4).split("\n")
+    if width is None:
+        return lines
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console()
+    return [part.plain for line in lines for part in Text(line).wrap(console, max(width, NARROWEST))]
+
+
+def shortened(text: str, most_lines: int | None) -> list[str]:
+    """The first lines of a text, none of them long; all of it for None."""
+    lines = text.strip("\r\n").replace("\r\n", "\n").split("\n") if text else []
+    if most_lines is None:
+        return lines
+    kept = [clipped(line, LONGEST_SHORTENED_LINE) for line in lines[:most_lines]]
+    return kept + [f"… {counted(len(lines) - most_lines, 'more line')} (--full)"] * (len(lines) > most_lines)
+
+
+def table(heads: Sequence[str], rows: Sequence[Line]) -> Iterator[Line]:
+    """A head that starts with `>` has its column set to the right. A column without any text is left out."""
+    cells = [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
+    used = [index for index in range(len(heads)) if any(row[index][0] for row in cells)]
+    cells.insert(0, [(head.lstrip(">"), "dim") for head in heads])
+    widths = {index: max(len(row[index][0]) for row in cells) for index in used}
+    for row in cells:
+        yield [
+            ((str.rjust if heads[index][0] == ">" else str.ljust)(row[index][0], width) + "  ", row[index][1])
+            if index != used[-1] or heads[index][0] == ">"
+            else row[index]
+            for index, width in widths.items()
+        ]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def clock(seconds: float) -> str:
+    """Local time; empty where a file has no time, or an impossible one."""
+    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}" if 0 < seconds < 1e11 else ""

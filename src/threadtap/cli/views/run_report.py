@@ -1,0 +1,66 @@
+"""What `run` has to tell. Codex owns the terminal, so it goes to a log at once and to stderr afterwards."""
+
+import contextlib
+import os
+import time
+
+from threadtap.analysis.headlines import describe
+from threadtap.analysis.tree import TreeBuilder
+from threadtap.cli.proxy_options import Keep
+from threadtap.cli.terminal import inert, say, warn
+from threadtap.cli.views.tree import print_tree
+from threadtap.errors import ThreadtapError
+from threadtap.store.connection import default_home
+from threadtap.wire.exchange import Exchange
+from threadtap.wire.limits import MIB
+
+LOG_NAME, LOG_BYTES = "run.log", MIB
+NO_TRAFFIC = "no traffic came through. If Codex did call a model, it went around the proxy: see `threadtap doctor`"
+
+
+class RunReport:
+    def __init__(self, keep: Keep) -> None:
+        self._keep = keep
+        self._tree = TreeBuilder()
+        self._notices: list[str] = []
+        self._has_traffic = False
+
+    def add(self, exchange: Exchange) -> None:
+        self._has_traffic = True
+        self._tree.add(exchange)
+        if self._keep is Keep.everything:
+            _log(describe(exchange))
+
+    def notice(self, text: str) -> None:
+        self._notices.append(text)
+        if self._keep is Keep.everything:
+            _log(f"warning: {text}")
+
+    def print(self) -> None:
+        """Never fails, since the exit status is Codex's, and the terminal may be gone."""
+        with contextlib.suppress(OSError):
+            try:
+                self._print_tree()
+            except ThreadtapError as error:
+                self._notices.append(str(error))
+            for text in self._notices or [NO_TRAFFIC] * (not self._has_traffic):
+                warn(text)
+
+    def _print_tree(self) -> None:
+        if roots := self._tree.roots():
+            say(stderr=True)
+            print_tree(roots, stderr=True)
+            if self._keep is not Keep.nothing and not self._notices:
+                named = f" {roots[-1].session}" if self._keep is Keep.everything else ""  # else stored by a pseudonym
+                say(f"\nTo look closer: threadtap view{named}", stderr=True)
+
+
+def _log(line: str) -> None:
+    path = default_home() / LOG_NAME
+    with contextlib.suppress(OSError):  # the store is in the same folder, and has warned
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(path, "a", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as log:
+            print(time.strftime("%Y-%m-%d %H:%M:%S"), " ".join(inert(line).split()), file=log)
+            is_full = log.tell() > LOG_BYTES
+        if is_full:
+            path.replace(f"{path}.1")

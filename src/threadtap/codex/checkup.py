@@ -1,0 +1,123 @@
+"""What `doctor` looks at. Each problem comes with its fix."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from threadtap.codex.agent_version import agent_version
+from threadtap.codex.binary import codex_version, find_codex
+from threadtap.codex.config import lookup
+from threadtap.codex.environment import users_ca
+from threadtap.codex.launch import UsersCodex
+from threadtap.codex.v1_settings import V1_SETTINGS, settings_to_add
+from threadtap.errors import ThreadtapError
+from threadtap.lab.demo import rehearse, v2_model
+from threadtap.store.connection import default_home
+from threadtap.store.database import Store
+from threadtap.wire.credentials import public_url
+from threadtap.wire.jsondata import JsonObject, as_text
+
+LOGINS = {"chatgpt": "ChatGPT", "api-key": "an API key", "provider": "the provider's own", "none": "not logged in"}
+CONSEQUENCES = {
+    "v2": "Tasks are encrypted unless Codex runs through threadtap.",
+    "v1": "Tasks are readable already; threadtap only captures them.",
+    "disabled": "Codex starts no agents.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    summary: str
+    fix: str | None = None  # None: all is well
+    facts: JsonObject = field(default_factory=dict)
+
+    def as_json(self) -> JsonObject:
+        return {"check": self.check, "ok": not self.fix, "summary": self.summary, "fix": self.fix, **self.facts}
+
+
+def examine(named: str | None, words: Sequence[str]) -> Iterator[Finding]:
+    try:
+        binary = find_codex(named)
+        release = codex_version(binary)
+    except (ThreadtapError, OSError) as error:
+        yield Finding("codex", str(error), "Put Codex on PATH, or name it with --codex PATH.")
+        return
+    yield Finding("codex", f"{release} at {binary}", facts={"path": str(binary), "release": release})
+    try:
+        codex = UsersCodex.inspect(binary, words)
+        yield from (_login(codex), _route(codex))
+        yield _settings(codex)
+        yield _agents(codex)
+    except (ThreadtapError, OSError) as error:
+        yield Finding("config", str(error), "Correct that in Codex's config or arguments.")
+    yield _store()
+    yield _self_test(binary)
+
+
+def _login(codex: UsersCodex) -> Finding:
+    provider, login = codex.route.provider, codex.route.login
+    summary, fix = f"provider {provider}, {LOGINS[login]}", None
+    if variable := as_text(lookup(codex.config, "model_providers", provider, "env_key")):
+        summary = f"provider {provider}, with the key in {variable}"
+        fix = None if os.environ.get(variable) else f"{variable} is empty: export the provider's key in it."
+    elif login == "none" and os.environ.get("CODEX_API_KEY"):
+        summary += ", but `codex exec` uses CODEX_API_KEY"
+    elif login == "none":
+        fix = "Run `codex login`."
+    return Finding("login", summary, fix, {"provider": provider, "login": login})
+
+
+def _route(codex: UsersCodex) -> Finding:
+    if not codex.route.base_url:
+        fix = "Correct Codex's config, or give `threadtap run` the provider's address with --upstream URL."
+        return Finding("route", codex.route.doubt, fix, {"upstream": None})
+    upstream, ca = public_url(codex.route.base_url), users_ca()
+    summary = f"Codex -> threadtap -> {upstream}" + f", trusting {ca}" * bool(ca)
+    if codex.route.follows_workspace:
+        summary += "\nA ChatGPT workspace may have a host of its own. `run` and `serve` ask Codex when they start."
+    missing = f"{ca} is not a file: correct CODEX_CA_CERTIFICATE or SSL_CERT_FILE." if ca and not ca.is_file() else None
+    return Finding("route", summary, missing, {"upstream": upstream})
+
+
+def _settings(codex: UsersCodex) -> Finding:
+    added = settings_to_add(codex.binary, codex.config)
+    lines = []
+    for setting in V1_SETTINGS:
+        if setting in added:
+            lines.append(f"`run` adds {setting}, which {setting.purpose}.")
+        elif choice := setting.users_choice(codex.config):
+            lines.append(f"Your {choice} stands." + f" {setting} {setting.purpose}." * (choice != str(setting)))
+    summary = "\n".join(lines) or "`run` adds none on this release."
+    return Finding("settings", summary, facts={"added": [str(setting) for setting in added]})
+
+
+def _agents(codex: UsersCodex) -> Finding:
+    found = agent_version(codex)
+    gets = "no agent tools" if found.version == "disabled" else found.version.upper()
+    summary = f"{found.model} gets {gets}: {found.reason}.\n{CONSEQUENCES[found.version]}"
+    if found.version != "disabled":
+        summary += " A resumed thread keeps its own version."
+    return Finding("agents", summary, facts={"model": found.model, "version": found.version, "reason": found.reason})
+
+
+def _store() -> Finding:
+    try:
+        with Store.open(write=True):
+            return Finding("store", f"captures go to {default_home()}")
+    except ThreadtapError as error:
+        return Finding("store", str(error), "Set THREADTAP_HOME to a folder of your own, or run with --keep nothing.")
+
+
+def _self_test(binary: Path) -> Finding:
+    fix = "Use --mode observe, or native V1 with `threadtap catalog -o FILE`, and update threadtap."
+    try:
+        model = v2_model(binary)
+        for transport, websocket in (("HTTP", False), ("WebSocket", True)):
+            notes: list[str] = []
+            if fault := rehearse(binary, model, "v1", notes.append, websocket).fault:
+                return Finding("self-test", "\n".join([f"translation fails over {transport}: {fault}", *notes]), fix)
+    except ThreadtapError as error:
+        return Finding("self-test", f"translation could not be tried: {error}", fix)
+    return Finding("self-test", f"translation works over HTTP and WebSocket ({model}, offline, scripted server)")

@@ -1,1 +1,0 @@
-"""What captures show: the thread tree, diffs, redacted exports and the viewer."""

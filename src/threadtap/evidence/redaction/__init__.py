@@ -1,5 +1,0 @@
-"""Redaction by allow-list. A result is an ordinary exchange, so every command can read it."""
-
-from threadtap.evidence.redaction.exchanges import Include, Redactor, redact
-
-__all__ = ["Include", "Redactor", "redact"]

@@ -1,0 +1,1 @@
+"""Reports and evidence files, written from redacted exchanges."""

@@ -1,0 +1,120 @@
+"""A saved body as a request or a reply, and what a reader knows of one exchange."""
+
+import base64
+import re
+from codecs import BOM_UTF8
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from urllib.parse import urlsplit
+
+from threadtap.errors import ThreadtapError
+from threadtap.formats.partial_json import Warn, read_json
+from threadtap.wire.compression import decompress
+from threadtap.wire.credentials import WITHHELD
+from threadtap.wire.events import is_finished
+from threadtap.wire.exchange import Headers, Reply, Request, Transport, header
+from threadtap.wire.jsondata import JsonObject, embedded_object, encode_within_nesting
+from threadtap.wire.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES, LimitError
+from threadtap.wire.sse import block_event, data_lines, split_blocks
+
+RESPONSES_PATHS = ("/responses", "/responses/compact")
+OBJECT_START = re.compile(rb"\s*\{")
+ALREADY_DECODED = re.compile(rb'\s*(\{\s*"|event:|data:|: |<[!a-zA-Z]{4})')
+ODD_LINE_END = re.compile(rb"\r(?!\n)|\n[ \t]+\r?(?=\n)")  # a lone CR, or a blank line with spaces in it
+STRAY_HEADER = re.compile(r"^(authorization|cookie|\w+-[\w-]+):.*", re.I | re.M)
+STREAM_END = b"[DONE]"
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    """An exchange as another tool saved it. Either half can be missing."""
+
+    request: Request | None = None
+    reply: Reply | None = None
+    started_at: float | None = None
+    first_event_ms: float | None = None
+    duration_ms: float | None = None
+    cut_short: str = ""
+    transport: Transport = "http"
+
+
+def is_request_body(body: JsonObject) -> bool:
+    """Strict, because a folder can also hold settings files, with keys in them."""
+    return isinstance(body.get("input"), list | str) or {"model", "instructions"} <= body.keys()
+
+
+def is_model_call(method: str, url: str) -> bool:
+    """A capture also holds other traffic, logins included, and none of that may be kept."""
+    return method.upper() == "POST" and urlsplit(url).path.rstrip("/").lower().endswith(RESPONSES_PATHS)
+
+
+def decoded(body: bytes, headers: Headers) -> bytes:
+    """Burp keeps the Content-Encoding of a body that it has decoded, and editors add a last newline."""
+    if len(body) > MAX_BODY_BYTES:
+        raise LimitError("a body", MAX_BODY_BYTES)
+    encoding = header(headers, "content-encoding")
+    if ALREADY_DECODED.match(body):
+        return body
+    trimmed = body
+    while True:
+        try:
+            return decompress(trimmed, encoding)
+        except LimitError:
+            raise
+        except ThreadtapError:
+            if not trimmed.endswith((b"\r", b"\n")) or len(body) - len(trimmed) >= len(b"\r\n\r\n"):
+                raise
+            trimmed = trimmed[:-1]
+
+
+def read_request(method: str, url: str, headers: Headers, body: bytes, warn: Warn) -> Request:
+    if OBJECT_START.match(body):
+        return Request(method.upper(), url, headers, read_json(body, "the request's body", warn))
+    # Not kept as text: after a stray blank line, the "body" is the rest of the headers, key and all.
+    warn("the request's body is not JSON and is left out" if body.strip() else "the request is cut off before its body")
+    return Request(method.upper(), url, headers)
+
+
+def read_reply(status: int | None, headers: Headers, body: bytes, warn: Warn) -> Reply:
+    """Goes by the content, since ChatGPT's stream has no Content-Type."""
+    reply, body = Reply(status, headers), ODD_LINE_END.sub(b"\n", body.removeprefix(BOM_UTF8))
+    if OBJECT_START.match(body) or not data_lines(body):
+        response = embedded_object(body)
+        if response.get("object") == "response":  # not streamed: the final event carries the same object
+            encode_within_nesting(response, "the reply")
+            return replace(reply, events=[{"type": f"response.{response.get('status')}", "response": response}])
+        if status == 200 and not response:
+            warn("the reply is cut off, or is not a Responses stream")
+        return replace(reply, text=_text(body).strip())
+    events, torn = [], []
+    for block in split_blocks(body):
+        if len(block) > MAX_EVENT_BYTES:
+            raise LimitError("an event", MAX_EVENT_BYTES)
+        if event := block_event(block):
+            events.append(event)
+        elif any(data.strip() != STREAM_END for data in data_lines(block)):
+            torn.append(block)
+    encode_within_nesting(events, "an event")
+    if not is_finished(events):
+        warn(f"the reply is cut off after {len(events)} events")
+    elif torn:
+        warn(f"{len(torn)} of the reply's events are not valid JSON")
+    return replace(reply, events=events, text=_text(b"".join(torn)))
+
+
+def _text(body: bytes) -> str:
+    """In an edited file, headers can end up in a body, where nothing else would look for their credentials."""
+    return STRAY_HEADER.sub(rf"\1: {WITHHELD}", body.decode(errors="replace"))
+
+
+def iso_seconds(text: str) -> float | None:
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text).timestamp()
+    return None
+
+
+def read_base64(text: str) -> bytes:
+    """Also of a text that is cut off within a group of four."""
+    digits = re.sub("[^A-Za-z0-9+/]", "", text)
+    return base64.b64decode(digits[: -1 if len(digits) % 4 == 1 else None] + "==")

@@ -1,0 +1,55 @@
+"""Burp's "Save items" XML."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from io import BytesIO
+from xml.etree.ElementTree import Element, ParseError, iterparse
+
+from threadtap.errors import ThreadtapError
+from threadtap.formats.bodies import Saved, read_base64
+from threadtap.formats.partial_json import Warn
+from threadtap.formats.raw_http import read_raw_http
+
+OPEN_MESSAGE = re.compile(rb"<(request|response)\b[^<>]*>\s*<!\[CDATA\[")
+
+
+def read_burp_xml(data: bytes, warn: Warn) -> list[Saved]:
+    if b"<!ENTITY" in data[: data.find(b"<items")]:
+        raise ThreadtapError("the XML declares entities, which Burp's export never does")
+    if b"</items>" not in data[data.rfind(b"]]>") + 1 :]:
+        warn("the XML is cut off")
+        data = _closed(data)
+    try:
+        return [saved for _, element in iterparse(BytesIO(data)) for saved in _read_item(element, warn)]
+    except (ParseError, LookupError) as error:
+        raise ThreadtapError(f"it is not valid XML: {error}") from None
+
+
+def _closed(data: bytes) -> bytes:
+    """Keeps the last item as far as its last message goes."""
+    messages = list(OPEN_MESSAGE.finditer(data))
+    if not messages:
+        return b"<items/>"
+    last = messages[-1]
+    content = data[last.end() :].partition(b"]]>")[0].decode(errors="ignore").encode()
+    return data[: last.end()] + content + b"]]></%b></item></items>" % last[1]
+
+
+def _read_item(item: Element, warn: Warn) -> Iterator[Saved]:
+    if item.tag != "item":
+        return
+    for asked in read_raw_http(_message(item, "request"), warn)[:1]:
+        replies = read_raw_http(_message(item, "response"), warn)
+        request = asked.request and replace(asked.request, url=(item.findtext("url") or asked.request.url).strip())
+        yield Saved(request, replies[-1].reply if replies else None)
+    item.clear()
+
+
+def _message(item: Element, name: str) -> bytes:
+    element = item.find(name)
+    if element is None or not element.text:
+        return b""
+    if element.get("base64", "").lower() != "true":
+        return element.text.lstrip().encode()
+    return read_base64(element.text)

@@ -1,0 +1,95 @@
+"""HTTP messages as Burp and `curl -i` save them, and as they look after an editor has had them.
+
+Strict parsers refuse these: the lengths are stale, the line ends vary, and HTTP/2 has a start line.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from threadtap.errors import ThreadtapError
+from threadtap.formats.bodies import Saved, decoded, is_model_call, read_reply, read_request
+from threadtap.formats.partial_json import Warn
+from threadtap.wire.exchange import Headers, header
+
+MAX_HEAD_BYTES = 1 << 20
+VERSION = rb"HTTP/\d(?:\.\d)?"
+START = re.compile(
+    rb"(?:(?P<method>[A-Z]{3,7}) +(?P<target>\S+) +%b[ \t]*|%b +(?P<status>\d{3})(?:[ \t][^\r\n]*)?)(?:\r?\n|\r?\Z)"
+    % (VERSION, VERSION),
+    re.I,
+)
+NEXT_START = re.compile(rb"\n(?=%b)" % START.pattern, re.I)
+HEAD_END = re.compile(rb"(?<=\n)[ \t]*\r?\n")
+HEADER = re.compile(r"^([\w!#$%&'*+.^`|~-]+):(.*(?:\n[ \t].*)*)", re.M | re.A)
+CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,8})[ \t]*(?:;[^\r\n]*)?(?:\r?\n|\r?\Z)")
+CHUNK_END = re.compile(rb"\r?\n|\r?\Z")
+LOOPBACK = re.compile(r"(127\.[\d.]+|localhost|\[::1\])(:\d+)?", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    start: re.Match[bytes]
+    headers: Headers
+    body: bytes
+
+
+def read_raw_http(data: bytes, warn: Warn) -> list[Saved]:
+    """Requests and responses, each response going with the request before it."""
+    found: list[Saved] = []
+    is_other_traffic = False
+    for message in _messages(data):
+        if message.start["method"]:
+            method, url = message.start["method"].decode(), _url(message)
+            if not (is_other_traffic := not is_model_call(method, url)):
+                found.append(Saved(read_request(method, url, message.headers, _content(message), warn)))
+        elif (status := int(message.start["status"])) >= 200 and not is_other_traffic:
+            asked = found.pop() if found and not found[-1].reply else Saved()
+            found.append(replace(asked, reply=read_reply(status, message.headers, _content(message), warn)))
+    return found
+
+
+def _messages(data: bytes) -> Iterator[Message]:
+    start = START.match(data)
+    while start:
+        blank = HEAD_END.search(data, start.end())
+        head_end, body_start = blank.span() if blank else (len(data), len(data))
+        if head_end - start.start() > MAX_HEAD_BYTES:
+            raise ThreadtapError("no blank line ends the HTTP headers within the limit of 1 MiB")
+        head = data[start.end() : head_end].decode(errors="replace")
+        headers = tuple((name, " ".join(map(str.strip, value.split("\n")))) for name, value in HEADER.findall(head))
+        # The Content-Length counts only where another message starts right behind it.
+        length = header(headers, "content-length")
+        following = START.match(data, body_start + int(length)) if re.fullmatch("[0-9]{1,12}", length) else None
+        if not following and (line := NEXT_START.search(data, body_start - 1)):
+            following = START.match(data, line.end())
+        yield Message(start, headers, data[body_start : following.start() if following else None])
+        start = following
+
+
+def _url(message: Message) -> str:
+    target, host = message.start["target"].decode(errors="replace"), header(message.headers, "host")
+    if not host or not target.startswith("/"):
+        return target
+    return f"{'http' if LOOPBACK.fullmatch(host) else 'https'}://{host}{target}"
+
+
+def _content(message: Message) -> bytes:
+    body = message.body
+    # Burp keeps the header of a body that it has already joined.
+    if "chunked" in header(message.headers, "transfer-encoding").lower() and CHUNK_SIZE.match(body):
+        joined = _joined(body)
+        if joined is None and (joined := _joined(body.replace(b"\r\n", b"\n"))) is None:  # saved again with CRLF
+            raise ThreadtapError("the chunk sizes do not fit the body; if it was edited, remove them")
+        body = joined
+    return decoded(body, message.headers)
+
+
+def _joined(body: bytes) -> bytes | None:
+    chunks, at = [], 0
+    while (line := CHUNK_SIZE.match(body, at)) and (size := int(line[1], 16)):
+        chunks.append(body[line.end() : (at := line.end() + size)])
+        if not (end := CHUNK_END.match(body, min(at, len(body)))):
+            return None
+        at = end.end()
+    return b"".join(chunks) if line or not body[at:].strip() else None

@@ -1,0 +1,106 @@
+"""threadtap's own JSON file: exchanges whose histories and tools point into one list of distinct values."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from threadtap.errors import ThreadtapError
+from threadtap.wire.exchange import Exchange
+from threadtap.wire.exchange_json import SIDES, exchange_from_json, exchange_to_json, is_time
+from threadtap.wire.jsondata import JsonObject, as_object
+
+FORMAT = "threadtap"
+VERSION = 1
+SHARED_FIELDS = ("input", "tools", "instructions")
+MAX_SHARED_VALUES = 50_000_000  # a few bytes of `shared` can stand for a long list
+
+
+def to_envelope(exchanges: Iterable[Exchange], **notes: object) -> JsonObject:
+    """`notes`, such as what was withheld, become top-level fields that readers ignore."""
+    values = SharedValues()
+    encoded = [_with_references(exchange, values) for exchange in exchanges]
+    return {"format": FORMAT, "version": VERSION, **notes, "values": values.distinct, "exchanges": encoded}
+
+
+def is_envelope(document: JsonObject) -> bool:
+    return document.get("format") == FORMAT
+
+
+def from_envelope(document: JsonObject) -> list[Exchange]:
+    version, values, exchanges = document.get("version"), document.get("values", []), document.get("exchanges")
+    if version != VERSION:
+        raise ThreadtapError(f"it is an export of version {version}, and this threadtap reads {VERSION}; upgrade it")
+    if not isinstance(values, list) or not isinstance(exchanges, list):
+        raise ThreadtapError("a threadtap export needs the lists `values` and `exchanges`")
+    shared = _References(values)
+    decoded = [exchange_from_json(_without_references(as_object(encoded), shared)) for encoded in exchanges]
+    if not all(is_time(exchange.started_at) for exchange in decoded):
+        raise ThreadtapError("an exchange's `started_at` is not a time in Unix seconds")
+    return decoded
+
+
+class SharedValues:
+    """Numbers each distinct value once."""
+
+    def __init__(self) -> None:
+        self.distinct: list[Any] = []
+        self._by_content: dict[bytes, int] = {}
+        self._by_identity: dict[int, tuple[int, object]] = {}  # holds the object, so that its id is not reused
+
+    def index(self, value: object) -> int:
+        if id(value) not in self._by_identity:
+            index = self._by_content.setdefault(orjson.dumps(value), len(self.distinct))
+            if index == len(self.distinct):
+                self.distinct.append(value)
+            self._by_identity[id(value)] = index, value
+        return self._by_identity[id(value)][0]
+
+    def slices(self, members: list[Any]) -> list[list[int]]:
+        slices: list[list[int]] = []
+        for index in map(self.index, members):
+            if slices and slices[-1][1] == index:
+                slices[-1][1] += 1
+            else:
+                slices.append([index, index + 1])
+        return slices
+
+
+def _with_references(exchange: Exchange, values: SharedValues) -> JsonObject:
+    encoded = exchange_to_json(exchange)
+    for request in (encoded[name]["request"] for name in SIDES if encoded[name]):
+        shared = {
+            name: values.slices(value) if isinstance(value, list) else values.index(value)
+            for name, value in (request["body"] or {}).items()
+            if name in SHARED_FIELDS and value
+        }
+        if shared:
+            request.update(body={**request["body"], **dict.fromkeys(shared)}, shared=shared)
+    return encoded
+
+
+def _without_references(encoded: JsonObject, values: "_References") -> JsonObject:
+    filled = dict(encoded)
+    for name in SIDES:
+        request = as_object(as_object(encoded.get(name)).get("request"))
+        if shared := as_object(request.get("shared")):
+            fields = {field: values.look_up(reference) for field, reference in shared.items()}
+            filled[name] = {**encoded[name], "request": {**request, "body": as_object(request.get("body")) | fields}}
+    return filled
+
+
+class _References:
+    def __init__(self, values: list[Any]) -> None:
+        self._values = values
+        self._room = MAX_SHARED_VALUES
+
+    def look_up(self, reference: Any) -> Any:
+        try:
+            if isinstance(reference, int):
+                return self._values[reference]
+            self._room -= sum(len(range(start, end)) for start, end in reference)
+            if self._room < 0:
+                raise ThreadtapError(f"its requests hold more than the limit of {MAX_SHARED_VALUES:,} items together")
+            return [self._values[index] for start, end in reference for index in range(start, end)]
+        except (TypeError, ValueError, IndexError, OverflowError):
+            raise ThreadtapError("a request's `shared` does not point into the export's `values`") from None

@@ -1,0 +1,1 @@
+"""The two adapters around the pipeline: HTTP and WebSocket."""

@@ -1,0 +1,5 @@
+"""Redaction by allow-list. A result is an ordinary exchange, so every command can read it."""
+
+from threadtap.redaction.exchanges import Include, Redactor, redact
+
+__all__ = ["Include", "Redactor", "redact"]

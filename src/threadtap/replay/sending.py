@@ -1,0 +1,87 @@
+"""Sends one query and records the reply. Nothing that the reply asks for is run."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import httpx
+import orjson
+
+from threadtap.errors import ThreadtapError
+from threadtap.replay.query import Query
+from threadtap.replay.target import LOOPBACK, Target
+from threadtap.wire.compression import CODECS, Decompressor
+from threadtap.wire.credentials import without_credentials
+from threadtap.wire.events import is_finished
+from threadtap.wire.exchange import Exchange, Reply, Request, Side, new_exchange_id
+from threadtap.wire.jsondata import JsonObject
+from threadtap.wire.sse import EventBuffer, block_event, split_blocks
+
+INTERRUPTED = "the user interrupted the replay"
+TIMEOUT = httpx.Timeout(3600, connect=20)  # a model can think in silence for a long time
+NEVER_PROXIED = {f"all://{host}": None for host in LOOPBACK}
+
+
+def planned(query: Query, target: Target) -> Exchange:
+    """What would be sent, without its credentials."""
+    return without_credentials(_unanswered(query, target, ""))
+
+
+def send(query: Query, target: Target, session: str, on_event: Callable[[JsonObject], None]) -> Exchange:
+    """The exchange, without its credentials. One that ends early keeps what arrived and says why."""
+    exchange = _unanswered(query, target, session)
+    request, recorder, cut_short = exchange.client.request, Recorder(on_event), ""
+    try:
+        with (
+            httpx.Client(timeout=TIMEOUT, mounts=NEVER_PROXIED, follow_redirects=False) as client,
+            client.stream("POST", request.url, headers=request.headers, content=orjson.dumps(query.body)) as response,
+        ):
+            recorder.read(response)
+    except (httpx.HTTPError, httpx.InvalidURL, ThreadtapError) as error:
+        cut_short = str(error) or type(error).__name__
+    except KeyboardInterrupt:
+        cut_short = INTERRUPTED
+    reply = recorder.reply()
+    if reply.events and not is_finished(reply.events):
+        cut_short = cut_short or "the stream ended before the response did"
+    timed = replace(exchange, first_event_ms=recorder.first_event_ms, duration_ms=recorder.elapsed_ms())
+    return without_credentials(replace(timed, client=Side(request, reply), cut_short=cut_short))
+
+
+def _unanswered(query: Query, target: Target, session: str) -> Exchange:
+    headers = query.headers | {"accept-encoding": ", ".join(CODECS)} | target.login.headers
+    request = Request("POST", target.url, tuple(headers.items()), query.body)
+    return Exchange(new_exchange_id(), session, time.time(), Side(request), origin="replay")
+
+
+class Recorder:
+    def __init__(self, on_event: Callable[[JsonObject], None]) -> None:
+        self.first_event_ms: float | None = None
+        self._on_event = on_event
+        self._began = time.monotonic()
+        self._head = Reply()
+        self._buffer = EventBuffer()
+        self._events: list[JsonObject] = []
+        self._other = bytearray()
+
+    def elapsed_ms(self) -> float:
+        return (time.monotonic() - self._began) * 1000
+
+    def read(self, response: httpx.Response) -> None:
+        self._head = Reply(response.status_code, tuple(response.headers.multi_items()))
+        decompressor = Decompressor(response.headers.get("content-encoding", ""))
+        for chunk in response.iter_raw():
+            self._take(self._buffer.feed(decompressor.feed(chunk)))
+
+    def reply(self) -> Reply:
+        self._take(self._buffer.rest())
+        return replace(self._head, events=self._events, text=self._other.decode(errors="replace"))
+
+    def _take(self, blocks: bytes) -> None:
+        for block in split_blocks(blocks):
+            if event := block_event(block):
+                self.first_event_ms = self.first_event_ms or self.elapsed_ms()
+                self._events.append(event)
+                self._on_event(event)
+            else:
+                self._other += block

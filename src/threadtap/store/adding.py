@@ -1,0 +1,104 @@
+"""Files one exchange: its record, its summary, and the totals of its session and thread."""
+
+import sqlite3
+from typing import Any
+
+import orjson
+
+from threadtap.store.records import LONGEST_BASE_CHAIN, Records
+from threadtap.store.search_index import searchable_text
+from threadtap.wire.authorship import is_typed_by_user
+from threadtap.wire.events import COMPLETED, last_response, output_items
+from threadtap.wire.exchange import Exchange
+from threadtap.wire.items import input_items, text_of
+from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text
+from threadtap.wire.metadata import Turn
+
+TITLE_LENGTH = 120
+AGENT_SIGNS = (b"agent", b"collaboration", b"Message Type: ", b"call_tt_")
+LARGEST_COUNT = 1 << 40  # sums of these still fit SQLite's integers
+
+SESSION = """
+    INSERT INTO sessions (id, started_at, updated_at, mode, origin, redacted, model, title)
+    VALUES (:session, :started_at, :started_at, :mode, :origin, :redacted, '', '')
+    ON CONFLICT (id) DO UPDATE SET started_at = min(started_at, :started_at), updated_at = max(updated_at, :started_at),
+        mode = iif(:started_at >= updated_at, :mode, mode), redacted = redacted AND :redacted"""
+THREAD = """
+    INSERT INTO threads (session, id, parent) VALUES (?, ?, ?)
+    ON CONFLICT (session, id) DO UPDATE SET parent = excluded.parent WHERE parent = '' AND excluded.parent != ''"""
+EXCHANGE = """
+    INSERT INTO exchanges VALUES (NULL, :id, :session_key, :thread_key, 0, :started_at, :model, :request_kind,
+        :transport, :local, :rewritten, :status, :duration_ms, :cut_short, :items, :input_tokens, :cached_tokens,
+        :output_tokens)"""
+TOTALS = """
+    UPDATE threads SET latest = :key, exchanges = exchanges + 1, model_calls = model_calls + :is_model_call,
+        input_tokens = input_tokens + :input_tokens, cached_tokens = cached_tokens + :cached_tokens,
+        output_tokens = output_tokens + :output_tokens
+    WHERE key = :thread_key"""
+
+
+def file_exchange(db: sqlite3.Connection, records: Records, exchange: Exchange) -> bool:
+    if db.execute("SELECT 1 FROM exchanges WHERE id = ?", (exchange.id,)).fetchone():
+        return False
+    turn = exchange.turn
+    row = _summary(exchange, turn)
+    db.execute(SESSION, row)
+    session, title = db.execute("SELECT key, title FROM sessions WHERE id = ?", (exchange.session,)).fetchone()
+    db.execute(THREAD, (session, turn.thread_id, turn.parent_thread_id))
+    thread, latest, earlier, model_calls = db.execute(
+        "SELECT key, latest, exchanges, model_calls FROM threads WHERE session = ? AND id = ?",
+        (session, turn.thread_id),
+    ).fetchone()
+    row.update(session_key=session, thread_key=thread)
+    row["key"] = db.execute(EXCHANGE, row).lastrowid
+    gained = records.add(exchange, row["key"], session, base=latest if earlier % LONGEST_BASE_CHAIN else None)
+    db.execute(TOTALS, row)
+    if not model_calls or _is_landmark(exchange, turn, gained):
+        db.execute("UPDATE exchanges SET landmark = 1 WHERE key = :key", row)
+    if not title and row["model"]:
+        title = "" if turn.parent_thread_id else _title(exchange)
+        db.execute("UPDATE sessions SET model = ?, title = ? WHERE key = ?", (row["model"], title, session))
+    return True
+
+
+def _summary(exchange: Exchange, turn: Turn) -> JsonObject:
+    body, server = exchange.client.request.body or {}, exchange.server
+    # The server's side has the true usage: the bridge withholds it from Codex for a while.
+    usage = as_object(last_response(server.reply.events).get("usage")) if server else {}
+    copied = ("id", "session", "started_at", "mode", "origin", "redacted", "transport", "local", "cut_short")
+    return {
+        **{name: getattr(exchange, name) for name in copied},
+        "model": as_text(body.get("model")),
+        "request_kind": turn.request_kind,
+        "rewritten": exchange.rewritten is not None,
+        "status": _count(exchange.client.reply.status) or None,
+        "duration_ms": None if exchange.duration_ms is None else _count(round(exchange.duration_ms)),
+        "items": len(items) if isinstance(items := body.get("input"), list) else 0,
+        "is_model_call": server is not None and body.get("generate") is not False,
+        "input_tokens": _count(usage.get("input_tokens")),
+        "cached_tokens": _count(as_object(usage.get("input_tokens_details")).get("cached_tokens")),
+        "output_tokens": _count(usage.get("output_tokens")),
+    }
+
+
+def _count(value: object) -> int:
+    return value if isinstance(value, int) and 0 <= value < LARGEST_COUNT else 0
+
+
+def _title(exchange: Exchange) -> str:
+    said = (text_of(item).strip() for item in input_items(exchange.client.request.body) if is_typed_by_user(item))
+    prompt = next(filter(None, said), "")
+    return " ".join(searchable_text(prompt[: 10 * TITLE_LENGTH]).split())[:TITLE_LENGTH]
+
+
+def _is_landmark(exchange: Exchange, turn: Turn, gained: list[Any]) -> bool:
+    """Whether it may matter to the story of the agents. Ordinary tool use and the root's own talk do not."""
+    events = (exchange.server or exchange.client).reply.events
+    completed = any(event.get("type") == COMPLETED for event in reversed(events))
+    if exchange.local or exchange.cut_short or not completed or turn.request_kind not in ("", "turn"):
+        return True
+    items = as_objects(gained) + output_items(events)
+    if turn.parent_thread_id and any("role" in item for item in items):
+        return True
+    encoded = orjson.dumps(items)
+    return any(sign in encoded for sign in AGENT_SIGNS)

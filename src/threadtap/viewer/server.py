@@ -1,0 +1,104 @@
+"""Serves the page and a store's data on loopback, to whoever has the secret in its address."""
+
+import os
+import secrets
+from dataclasses import asdict
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import parse_qsl, quote
+
+import orjson
+
+from threadtap.analysis.classify import classify_all
+from threadtap.errors import ThreadtapError
+from threadtap.store.database import Store
+from threadtap.viewer.detail import Details
+from threadtap.viewer.overview import overview, session_list
+from threadtap.viewer.page import page
+from threadtap.wire.jsondata import JsonObject
+
+HOST = "127.0.0.1"
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+class Viewer(ThreadingHTTPServer):
+    def __init__(self, store: Store, port: int = 0) -> None:
+        try:
+            super().__init__((HOST, port), _Handler)
+        except OSError as error:
+            raise ThreadtapError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
+        self.store, self.secret = store, secrets.token_urlsafe(18)
+        self.hosts = [f"{name}:{self.server_port}" for name in (HOST, "localhost")]
+
+    def url(self, session: str = "", exchange: str | None = None) -> str:
+        place = f"#{quote(session, safe='')}/{quote(exchange or '', safe='')}" if session else ""
+        return f"http://{self.hosts[0]}/{self.secret}/{place}"
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """Only a browser that has gone away gets here."""
+
+    def answer(self, route: str, query: dict[str, str]) -> object:
+        match route:
+            case "sessions":
+                return session_list(self.store, query.get("id", ""))
+            case "overview":
+                return overview(self.store, query.get("id", ""))
+            case "exchange":
+                return self._exchange(query.get("id", ""))
+            case "search":
+                return [asdict(hit) for hit in self.store.search(query.get("q", ""))]
+        raise ThreadtapError("there is no such page")
+
+    def _exchange(self, id: str) -> JsonObject:
+        exchange, details = self.store.exchange(id), Details()
+        thread_id = exchange.turn.thread_id
+        thread = [each for each in self.store.summaries(exchange.session) if each.thread == thread_id]
+        earlier = thread[: [each.id for each in thread].index(id)]
+        comparable = [each for each in earlier if exchange.local or not each.local]
+        previous = self.store.exchange(comparable[-1].id) if comparable else None
+        # The thread's ends settle what this request leaves open.
+        witnesses = [self.store.exchange(each.id) for each in (thread[0], thread[-1])]
+        detail = details.of(exchange, classify_all([exchange, *witnesses])[0], previous)
+        return {"detail": detail, "values": details.values()}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Viewer
+    timeout = 30
+
+    def do_GET(self) -> None:
+        path, _, query = self.path.partition("?")
+        secret, slash, route = path.removeprefix("/").partition("/")
+        host = self.headers.get("Host", "")
+        if host not in self.server.hosts or self.headers.get("Origin") not in (None, f"http://{host}"):
+            self._send(HTTPStatus.FORBIDDEN, "text/plain", b"The viewer serves only its own page.")
+        elif not slash or not secrets.compare_digest(secret.encode(), self.server.secret.encode()):
+            self._send(HTTPStatus.FORBIDDEN, "text/plain", b"Open the whole address that `threadtap view` printed.")
+        elif not route:
+            self._send(HTTPStatus.OK, "text/html", page().encode())
+        else:
+            try:
+                data = orjson.dumps(self.server.answer(route, dict(parse_qsl(query))))
+            except Exception as error:
+                self._send(HTTPStatus.BAD_REQUEST, "text/plain", str(error).encode())
+            else:
+                self._send(HTTPStatus.OK, "application/json", data)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The address holds the secret."""
+
+    def _send(self, status: HTTPStatus, kind: str, body: bytes) -> None:
+        self.send_response(status)
+        for name, value in (
+            HEADERS | {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
+        ).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)

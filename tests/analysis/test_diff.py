@@ -1,0 +1,58 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from threadtap.analysis.diff import diff_sides
+from threadtap.transforms import load_transform
+from threadtap.wire.exchange import Request, Side
+from threadtap.wire.items import message
+from threadtap.wire.jsondata import to_json
+from threadtap.wire.tools import V2_TOOLS
+
+
+def asking(*items, **body):
+    return Side(Request(body={"input": list(items), **body}))
+
+
+def test_removing_the_namespace_shows_as_its_tools_and_nothing_else(real_traffic):
+    side = real_traffic("v2-lite").exchanges[0].client
+    changes = diff_sides(side, Side(Request(body=load_transform("v2-lite-to-v1-lite")(side.request.body))))
+    assert {(change.section, change.change) for change in changes} == {("tool", "removed")}
+    assert {change.name for change in changes} == {"collaboration", *(f"collaboration.{tool}" for tool in V2_TOOLS)}
+
+
+def test_the_next_request_only_adds_items_and_tokens_stay_masked(real_traffic):
+    first, second, *_ = (each.client for each in real_traffic("v2-lite").exchanges if not each.turn.parent_thread_id)
+    changes = diff_sides(first, second)
+    assert [(change.change, change.name.partition(" ")[2]) for change in changes if change.section == "item"] == [
+        ("added", "reasoning"),
+        ("added", "function_call collaboration.spawn_agent"),
+        ("added", "function_call_output"),
+    ]
+    assert "gAAAAA" not in to_json([change.as_json() for change in changes])
+
+
+def test_a_changed_item_shows_the_lines_that_differ_and_an_id_is_no_change():
+    before = asking(message("developer", "a\nb\nc"), message("user", "hi") | {"id": "msg_1"}, store=None)
+    after = asking(message("developer", "a\nB\nc"), message("user", "hi") | {"id": "msg_2"}, model="m")
+    removed, added, changed = diff_sides(before, after)
+    assert [(removed.change, removed.name), (added.change, added.name)] == [("removed", "store"), ("added", "model")]
+    assert changed.name == ".input[0] developer message"
+    assert list(changed.lines()) == ["  .content[0].text:", "- b", "+ B"]
+
+
+ITEMS = st.lists(st.builds(message, st.sampled_from(["user", "developer"]), st.sampled_from("abc")), max_size=8)
+
+
+@given(ITEMS, ITEMS)
+def test_the_changes_turn_one_history_into_the_other(old, new):
+    changes = diff_sides(asking(*old), asking(*new))
+    gone, come = [each.before for each in changes if each.before], [each.after for each in changes if each.after]
+    assert sorted(map(to_json, old + come)) == sorted(map(to_json, new + gone))
+    assert bool(changes) == (old != new)
+
+
+def test_values_that_only_python_takes_for_equal_differ():
+    old, new = (Side(Request(body={"store": value, "input": [{"n": value}]})) for value in (1, True))
+    changes = diff_sides(old, new)
+    assert [(change.section, change.change) for change in changes] == [("parameter", "changed"), ("item", "changed")]
+    assert all(list(change.lines()) for change in changes)

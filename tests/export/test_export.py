@@ -1,0 +1,94 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from mitmproxy import io
+
+from support.proxy import serve, stored
+from threadtap.export.markdown import lab_report
+from threadtap.lab.delegator import PROMPT, TASK
+from threadtap.lab.server import scripted_server
+from threadtap.redaction import redact
+from threadtap.wire.exchange import Exchange, Request, Side, header
+from threadtap.wire.items import message
+
+CAPTURES = Path(__file__).parents[2] / "captures"
+
+
+def lines(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+@pytest.mark.parametrize("name", ["out.json", "OUT.HAR"])
+def test_an_export_opens_again(threadtap, tmp_path, name):
+    threadtap("export", CAPTURES / "v2-encrypted.json", "-o", path := tmp_path / name)
+    assert [found["surface"] for found in lines(threadtap("classify", path, "--json"))] == ["v2"] * 4
+    assert "encrypted: Fernet token" in threadtap("tree", path).stdout
+    assert "spawn_agent" in threadtap("diff", f"{path}#1", f"{path}#-1").stdout
+
+
+def test_the_har_opens_in_mitmproxy_with_both_sides(threadtap, tmp_path):
+    threadtap("export", CAPTURES / "translated.json", "--format", "har", "-o", path := tmp_path / "out")
+    with path.open("rb") as stream:
+        flows = list(io.FlowReader(stream).stream())
+    assert ['"encrypted":true' in flow.request.text for flow in flows[:2]] == [True, False]
+    assert all("response.completed" in flow.response.text for flow in flows)
+    originals = lines(threadtap("classify", CAPTURES / "translated.json", "--json"))
+    assert len(lines(threadtap("classify", path, "--json"))) == len(originals)
+
+
+def test_the_report_has_each_part(threadtap):
+    done = threadtap("export", CAPTURES / "v2-encrypted.json", "--format", "md")
+    for part in (
+        "codex_exec/0.",
+        "| Proxy mode | `observe` |",
+        "| spawn call | Codex | `direct` | encrypted |",
+        "a1->>a2: task (encrypted",
+        "## Withheld",
+    ):
+        assert part in done.stdout
+    assert done.stderr == ""
+    assert "read it before sharing" in threadtap("export", CAPTURES / "translated.json", "--include", "text").stderr
+
+
+def test_a_report_of_rollouts_names_the_release_and_no_proxy(threadtap, real_traffic):
+    traffic = real_traffic()
+    release = re.search(r"/([0-9.]+)", header(traffic.exchanges[0].client.request.headers, "user-agent"))[1]
+    report = threadtap("export", traffic.sessions, "--format", "md").stdout.splitlines()
+    assert {f"| Codex | `{release}` |", "| Proxy mode | not recorded |"} <= set(report)
+
+
+@pytest.mark.parametrize("stated", ["0.146.0-secret", "secret", {"secret": 1}])
+def test_only_the_numbers_of_a_release_are_kept(stated):
+    [exchange] = redact([Exchange("e", "s", 1, Side(Request(body={})), stated={"cli_version": stated})])
+    assert "secret" not in exchange.stated["cli_version"]
+
+
+def test_captured_text_stays_text_in_the_report():
+    hostile = "`x` | <b>@a</b>;\n```\n# [l](u) %%{init}"
+    exchange = Exchange("e", "s", 1, Side(Request(body={"model": hostile, "input": [message("user", hostile)]})))
+    report = lab_report([exchange], "text").splitlines()
+    assert "| Model | ```` `x` \\| <b>@a</b>; ``` # [l](u) %%{init} ```` |" in report
+    assert [line for line in report if line.startswith(("```", "# "))] == ["# threadtap report", "```mermaid", "```"]
+    [arrow] = [line for line in report if "->>" in line]
+    assert not set("`|<@[%{") & set(arrow)
+
+
+def test_it_never_overwrites_its_source(threadtap, tmp_path):
+    path = shutil.copy(CAPTURES / "translated.json", tmp_path)
+    assert "the capture itself" in threadtap("export", path, "-o", path, exit_code=1).stderr
+    assert Path(path).read_bytes() == (CAPTURES / "translated.json").read_bytes()
+
+
+@pytest.mark.parametrize("keep", ["redacted", "nothing"])
+def test_what_serve_keeps(codex, threadtap, threadtap_home, keep):
+    with scripted_server() as server, serve(server.base_url, "--keep", keep) as proxy:
+        codex.point_at(proxy.url)
+        assert codex.run(codex.command()).failure == ""
+    if keep == "nothing":
+        assert not threadtap_home.exists()
+        return
+    assert not any(text in repr(stored()) for text in (PROMPT, TASK, str(codex.work), "gAAAAA"))
+    assert [agent["status"] for agent in lines(threadtap("tree", "--json"))] == ["completed"] * 2

@@ -1,0 +1,195 @@
+import os
+import socket
+from dataclasses import replace
+from pathlib import Path
+
+import orjson
+import pytest
+
+from support.made_up import exchange
+from support.saved_files import raw_request
+from threadtap.analysis.classify.forms import LITE_HEADER
+from threadtap.formats.threadtap_json import to_envelope
+from threadtap.lab.script import Step, say
+from threadtap.lab.server import scripted_server
+from threadtap.lab.server.listener import Listener, Wiring, refusal
+from threadtap.store.database import Store
+from threadtap.wire.credentials import without_credentials
+from threadtap.wire.exchange import Side, header
+
+MY_KEY = "sk-made-up-42424242"
+TO_V1 = ("--transform", "v2-lite-to-v1-lite")
+
+
+@pytest.fixture(autouse=True)
+def key(threadtap_home, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", MY_KEY)
+
+
+@pytest.fixture
+def server():
+    with scripted_server() as running:
+        yield running
+
+
+@pytest.fixture
+def query(real_traffic, tmp_path):
+    """A real first request, as Burp saves it."""
+    saved = raw_request(real_traffic().exchanges[0], "x-codex-turn-state: earlier")
+    (path := tmp_path / "query1.txt").write_bytes(saved)
+    return path
+
+
+def stored(each, url=None):
+    side = Side(replace(each.client.request, url=url or each.client.request.url), each.client.reply)
+    with Store.open(write=True) as store:
+        store.add(without_credentials(replace(each, client=side)))
+    return each.id
+
+
+def latest():
+    with Store.open() as store:
+        return store.exchanges(store.sessions()[0].id)
+
+
+def test_a_replay_is_fresh_uses_my_key_and_is_stored_without_it(threadtap, server, query):
+    printed = threadtap("replay", query, "--upstream", server.base_url, "--model", "other").stdout
+    (got,), (kept,) = server.exchanges, latest()
+    request = got.client.request
+    assert not {"prompt_cache_key", "client_metadata"} & request.body.keys()
+    assert (request.body["model"], header(request.headers, "x-codex-turn-state")) == ("other", "")
+    assert [value for name, value in request.headers if name.lower() == "authorization"] == [f"Bearer {MY_KEY}"]
+    assert (kept.origin, kept.client.request.body) == ("replay", request.body)
+    assert kept.client.reply.events == got.client.reply.events
+    assert MY_KEY not in repr(kept)
+    assert "function_call collaboration.spawn_agent (encrypted)" in printed
+    assert "gAAAAA" not in printed
+
+
+def test_compare_shows_the_encrypted_spawn_beside_exec(threadtap, server, query):
+    arguments = ("replay", query, "--upstream", server.base_url, "--compare", *TO_V1)
+    rows = [line.split() for line in threadtap(*arguments).stdout.splitlines()]
+    assert ["first", "call", "function_call", "custom_tool_call"] in rows
+    assert ["tool", "collaboration.spawn_agent", "exec"] in rows
+    assert ["payload", "encrypted", "plain", "text"] in rows
+    lines = map(orjson.loads, threadtap(*arguments, "--json").stdout.splitlines())
+    assert [(line["query"], line["http_status"], line["tool_calls"][0]["encrypted"]) for line in lines] == [
+        ("original", 200, True),
+        ("transformed", 200, False),
+    ]
+
+
+def test_verbatim_gets_the_old_response_and_warns(threadtap, server, codex):
+    codex.point_at(server.base_url)
+    codex.run(codex.command())
+    first = server.exchanges[0]
+    assert "repeated its old reply" in threadtap("replay", stored(first), "--verbatim").stderr
+    assert server.raw[server.exchanges[-1].id] == server.raw[first.id]
+    assert threadtap("replay", first.id).stderr == ""
+
+
+def test_a_websocket_delta_goes_as_a_whole_http_request(threadtap, server, real_traffic):
+    last = real_traffic("v1-lite", websocket=True).exchanges[-1]
+    assert last.client.request.delta_from
+    assert "answered: 323\n" in threadtap("replay", stored(last), "--upstream", server.base_url).stdout
+    (got,) = server.exchanges
+    request = got.client.request
+    assert (got.transport, request.body["input"]) == ("http", last.client.request.body["input"])
+    assert "type" not in request.body
+    assert (header(request.headers, LITE_HEADER), header(request.headers, "upgrade")) == ("true", "")
+
+
+@pytest.mark.parametrize("kind", ["raw", "export", "imported"])
+def test_nothing_goes_to_a_host_that_only_a_file_names(threadtap, server, tmp_path, kind):
+    sample = exchange()
+    live = replace(sample, client=Side(replace(sample.client.request, url=f"{server.base_url}/responses")))
+    raw = raw_request(sample, host=server.base_url.split("/")[2])
+    (source := tmp_path / "file").write_bytes(raw if kind == "raw" else orjson.dumps(to_envelope([live])))
+    if kind == "imported":
+        threadtap("import", source)
+        source = "e1"
+    assert "only the file names 127.0.0.1" in threadtap("replay", source, exit_code=1).stderr
+    assert server.exchanges == []
+
+
+def test_another_provider_gets_only_a_key_that_is_named(threadtap):
+    source = stored(exchange(), "wss://models.example/v1/responses?api-version=1&key=made-up-77")
+    assert "--api-key-env NAME" in threadtap("replay", source, "--dry-run", exit_code=1).stderr
+    plan = threadtap("replay", source, "--dry-run", "--json", "--api-key-env", "OPENAI_API_KEY").stdout
+    assert orjson.loads(plan)["url"] == "https://models.example/v1/responses?api-version=1"
+
+
+def test_a_dry_run_sends_and_stores_nothing(threadtap, server, query, threadtap_home):
+    done = threadtap("replay", query, "--upstream", f"{server.base_url}?key=made-up-77", "--dry-run", *TO_V1)
+    assert done.stdout.startswith(f"POST {server.base_url}/responses?key=withheld ")
+    assert "$OPENAI_API_KEY" in done.stderr
+    assert not any(text in done.stdout for text in (MY_KEY, '"collaboration"'))
+    assert (server.exchanges, threadtap_home.exists()) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("login", "expected"),
+    [
+        ({"OPENAI_API_KEY": "sk-codex-1"}, ("Bearer sk-codex-1", "")),
+        ({"tokens": {"access_token": "token-1", "account_id": "account-1"}}, ("Bearer token-1", "account-1")),
+    ],
+)
+def test_codexs_login_on_request(threadtap, server, query, login, expected):
+    Path(os.environ["CODEX_HOME"], "auth.json").write_bytes(orjson.dumps(login))
+    threadtap("replay", query, "--upstream", server.base_url, "--codex-login")
+    headers = server.exchanges[0].client.request.headers
+    assert (header(headers, "authorization"), header(headers, "chatgpt-account-id")) == expected
+
+
+def test_a_refusal_is_reported_without_the_key_that_it_quotes(threadtap, query, monkeypatch):
+    monkeypatch.setenv("MINE", "other-key-123")
+    listener = Listener(lambda request: refusal(f"bad: {header(request.headers, 'authorization')}", 401), Wiring())
+    with listener.listening() as port:
+        done = threadtap(
+            "replay", query, "--upstream", f"http://127.0.0.1:{port}", "--api-key-env", "MINE", exit_code=1
+        )
+    assert "bad: Bearer withheld" in done.stdout
+    assert header(listener.exchanges[0].client.request.headers, "authorization") == "Bearer other-key-123"
+    assert "other-key" not in repr(latest())
+
+
+def test_a_compressed_stream_without_a_type_is_printed_inert(threadtap, query):
+    with scripted_server(lambda view: say("\x1b[2J答案"), like_chatgpt=True, encoding="zstd") as server:
+        assert threadtap("replay", query, "--upstream", server.base_url).stdout.startswith("\\u001b[2J答案\n")
+
+
+def test_a_cut_stream_keeps_what_arrived(threadtap, query):
+    with scripted_server(lambda view: Step(lambda view: [], fail="cut")) as server:
+        assert "ended before" in threadtap("replay", query, "--upstream", server.base_url, exit_code=1).stdout
+    assert [event["type"] for event in latest()[0].client.reply.events] == ["response.created"]
+
+
+def test_a_server_that_is_down(threadtap, query):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        assert f"no reply from {url}" in threadtap("replay", query, "--upstream", url, exit_code=1).stderr
+
+
+def test_a_broken_store_only_warns(threadtap, server, query, threadtap_home):
+    threadtap_home.write_text("not a folder")
+    done = threadtap("replay", query, "--upstream", server.base_url)
+    assert "200 completed" in done.stdout
+    assert "not stored" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("fields", "flags", "complaint"),
+    [
+        ({"local": True}, [], "--side client"),
+        ({"transport": "rollout"}, [], "a rollout lacks"),
+        ({}, ["--compare"], "add --transform or --model"),
+        ({}, ["--api-key-env", "UNSET"], "is not set"),
+        ({}, ["--codex-login"], "holds no login"),
+        ({}, ["--upstream", "127.0.0.1:1"], "takes a base URL"),
+    ],
+)
+def test_refusals(threadtap, server, fields, flags, complaint):
+    source = stored(exchange(**fields), f"{server.base_url}/responses")
+    assert complaint in threadtap("replay", source, *flags, exit_code=1).stderr
+    assert server.exchanges == []
