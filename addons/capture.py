@@ -1,32 +1,5 @@
 """Stores Codex's traffic for threadtap's commands, from a stock mitmdump or mitmweb. See docs/running.md."""
 
-from contextlib import ExitStack
+from threadtap.addons import CaptureAddon
 
-from mitmproxy import addonmanager, ctx
-
-from threadtap.cli.keeping import keeping
-from threadtap.proxy.recorder import Recorder
-from threadtap.proxy.stock import notify, shared_relay, stopping_on_failure
-
-recording = ExitStack()
-
-
-@stopping_on_failure()
-def load(loader: addonmanager.Loader) -> None:
-    choices = ("everything", "redacted", "nothing")
-    loader.add_option("threadtap_keep", str, "everything", "What reaches the disk.", choices=choices)
-
-
-@stopping_on_failure()
-def configure(updated: set[str]) -> None:
-    if "threadtap_keep" in updated:
-        recording.close()
-        recorder = Recorder(recording.enter_context(keeping(ctx.options.threadtap_keep)), notify)
-        shared_relay().recorder = recorder
-        recording.callback(recorder.close)
-
-
-@stopping_on_failure()
-def done() -> None:
-    shared_relay().end_calls()
-    recording.close()
+addons = [CaptureAddon()]

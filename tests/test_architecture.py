@@ -1,6 +1,7 @@
 """Imports point one way, and the commands that only read stay light."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,17 @@ import pytest
 
 CHECKOUT = Path(__file__).parent.parent
 PACKAGE = CHECKOUT / "src" / "threadtap"
-LAYERS = [{"errors"}, {"wire"}, {"translate", "store", "transforms"}, {"evidence", "proxy", "codex"}, {"lab"}, {"cli"}]
+LAYERS = [
+    {"errors", "text"},
+    {"wire"},
+    {"translate", "store", "formats", "transforms", "codex"},
+    {"sources", "analysis"},
+    {"redaction", "viewer"},
+    {"proxy", "export"},
+    {"lab", "addons"},
+    {"replay", "doctor"},
+    {"cli"},
+]
 
 
 def imported_parts(path):
@@ -25,6 +36,12 @@ def test_a_part_imports_only_from_the_layers_below(part):
     files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
     assert files
     assert {(path.name, name) for path in files for name in imported_parts(path) if name not in {part, *below}} == set()
+
+
+def test_the_architecture_page_has_the_same_layers():
+    page = (CHECKOUT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    documented = {(int(layer), part) for layer, part in re.findall(r"^\| (\d+) \| `(\w+)", page, re.M)}
+    assert documented == {(number, part) for number, layer in enumerate(LAYERS, 1) for part in layer}
 
 
 def test_every_part_has_a_layer():

@@ -21,6 +21,7 @@ def examples(page):
     return [line for line in EXAMPLE.findall(blocks) if not NEEDS_A_SERVER.search(line)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: str(page.relative_to(CHECKOUT)))
 def test_the_examples_on_the_sample_captures(page, tmp_path):
     for folder in ("captures", "transforms"):

@@ -2,8 +2,9 @@ import pytest
 
 from support.made_up import exchange
 from support.saved_files import har
+from threadtap import open_capture
 from threadtap.errors import ThreadtapError
-from threadtap.sources import load_exchange, load_exchanges, open_source
+from threadtap.sources import SourceReader
 from threadtap.store.database import Store
 
 
@@ -25,7 +26,7 @@ def stored():
     ],
 )
 def test_stored(stored, sources, ids):
-    assert [each.id for each in load_exchanges(sources)] == ids
+    assert [each.id for each in open_capture(sources)] == ids
 
 
 @pytest.mark.parametrize(
@@ -42,17 +43,17 @@ def test_stored(stored, sources, ids):
 )
 def test_errors(stored, source, complaint):
     with pytest.raises(ThreadtapError, match=complaint):
-        load_exchange(source)
+        SourceReader(print).one_exchange(source)
 
 
 def test_an_empty_store_says_how_to_fill_it():
     with pytest.raises(ThreadtapError, match="threadtap run"):
-        load_exchanges(None)
+        open_capture(None)
 
 
 def test_a_file_is_searched_and_numbered_without_being_stored(tmp_path, threadtap_home):
     (path := tmp_path / "a#1.har").write_bytes(har([exchange(text="first"), exchange(text="second")]))
-    with open_source(str(path)) as source:
+    with SourceReader(print).open(str(path)) as source:
         (hit,) = source.store.search("second")
-    assert load_exchange(f"{path}#2").id == hit.exchange
+    assert SourceReader(print).one_exchange(f"{path}#2").id == hit.exchange
     assert not threadtap_home.exists()

@@ -1,1 +1,61 @@
-"""A local proxy that keeps Codex's agent-to-agent tasks readable. The command line is the public surface."""
+"""Keeps the tasks that Codex's agents give each other readable, and reads the captures. See docs/api.md.
+
+These names are the public Python API. Each is imported when it is first used, so that commands start quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from threadtap.analysis.classify import Classification, classify
+    from threadtap.analysis.classify.forms import Form
+    from threadtap.analysis.tokens import read_token
+    from threadtap.analysis.tree import build_tree
+    from threadtap.analysis.tree.agents import Agent, Event
+    from threadtap.errors import ThreadtapError
+    from threadtap.redaction import redact
+    from threadtap.sources import open_capture
+    from threadtap.wire.exchange import Exchange, Reply, Request, Side
+    from threadtap.wire.token import Token
+
+__all__ = [
+    "Agent",
+    "Classification",
+    "Event",
+    "Exchange",
+    "Form",
+    "Reply",
+    "Request",
+    "Side",
+    "ThreadtapError",
+    "Token",
+    "build_tree",
+    "classify",
+    "open_capture",
+    "read_token",
+    "redact",
+]
+
+_NAMES_BY_MODULE = {
+    "analysis.classify": ("Classification", "classify"),
+    "analysis.classify.forms": ("Form",),
+    "analysis.tokens": ("read_token",),
+    "analysis.tree": ("build_tree",),
+    "analysis.tree.agents": ("Agent", "Event"),
+    "errors": ("ThreadtapError",),
+    "redaction": ("redact",),
+    "sources": ("open_capture",),
+    "wire.exchange": ("Exchange", "Reply", "Request", "Side"),
+    "wire.token": ("Token",),
+}
+
+if not TYPE_CHECKING:  # a type checker that saw __getattr__ would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names:
+                return getattr(import_module(f"threadtap.{module}"), name)
+        raise AttributeError(f"module 'threadtap' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

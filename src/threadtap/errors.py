@@ -1,9 +1,11 @@
 """How a failure reaches the user: as one line, with a traceback only on request."""
 
 import os
+import sys
 
 DEBUG_VARIABLE = "THREADTAP_DEBUG"
 LONGEST_CAUSE = 300  # an exception may quote a whole request
+UNTESTED_ON_WINDOWS = "threadtap is tested only on Linux, and this may need a POSIX system: on Windows, run it in WSL"
 _has_debug_flag = False  # not put in the environment, which Codex and its commands would inherit
 
 
@@ -36,4 +38,6 @@ def with_traceback(message: str, error: BaseException) -> str:
         return f"{message}\n{''.join(traceback.format_exception(error)).rstrip()}"
     if isinstance(error, ThreadtapError | OSError):
         return message
+    if sys.platform == "win32":
+        message = f"{message}; {UNTESTED_ON_WINDOWS}"
     return f"{message} (--debug or {DEBUG_VARIABLE}=1 adds the traceback)"

@@ -1,43 +1,38 @@
-"""The one way in which commands find their input: stored ids, files, folders or standard input."""
+"""The one way in which commands and the API find their input: stored ids, files, folders or standard input."""
 
 import os
 import re
-import sys
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from enum import StrEnum
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from threadtap.cli.terminal import warn
 from threadtap.errors import ThreadtapError
+from threadtap.store.database import Store
+from threadtap.text import inert
+from threadtap.wire.exchange import Exchange
 
-if TYPE_CHECKING:
-    from threadtap.store.database import Store
-    from threadtap.wire.exchange import Exchange, Side
-
-SOURCE_HELP = (
-    "A stored session or exchange (the start of its id), a file, a folder, or - for standard input. "
-    "SOURCE#3 is its third exchange."
-)
-Sources = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="SOURCE", help=f"{SOURCE_HELP} Default: the latest session.", show_default=False),
-]
 Names = Sequence[str] | str | None
+PathOrId = str | os.PathLike[str]
+Batches = Iterable[list[Exchange]]  # one for each file
 NUMBERED = re.compile(r"(.*)#(-?[0-9]{1,9})", re.S)
-FEWEST_FILES_FOR_A_BAR = 10
 
 
-class SideName(StrEnum):
-    client = "client"
-    server = "server"
+def open_capture(source: PathOrId | Iterable[PathOrId] | None = None) -> list[Exchange]:
+    """The exchanges of a file, a folder, a stored id, or several of these. The default is the latest stored session.
 
-    def of(self, exchange: "Exchange") -> "Side | None":
-        """None for the server's side of a request that the proxy answered."""
-        return exchange.client if self is SideName.client else exchange.server
+    `"SOURCE#3"` is its third exchange. What had to be left out of a damaged file is reported as a Python warning.
+    """
+    given = [source] if isinstance(source, str | os.PathLike) else source
+    names = None if given is None else [os.path.expanduser(name) for name in given]  # noqa: PTH111 (also for ids)
+    if names == []:  # such as a pattern that matched nothing, which must not stand for the latest session
+        raise ThreadtapError("the list of sources is empty")
+    problems: list[str] = []
+    exchanges = SourceReader(problems.append).exchanges(names)
+    for problem in problems:
+        warnings.warn(inert(problem), stacklevel=2)
+    return exchanges
 
 
 class Source:
@@ -48,8 +43,8 @@ class Source:
         sessions: list[str],
         exchange: str | None,
         *,
-        store: "Store | None" = None,
-        held: Sequence["Exchange"] = (),
+        store: Store | None = None,
+        held: Sequence[Exchange] = (),
     ) -> None:
         self.sessions = sessions
         self.exchange = exchange  # its id, if the user named one exchange
@@ -57,12 +52,10 @@ class Source:
         self._store, self._held = store, held
 
     @cached_property
-    def store(self) -> "Store":
-        from threadtap.store.database import Store
-
+    def store(self) -> Store:
         return self._store or Store.in_memory(self._held)
 
-    def exchanges(self, deltas: bool = True) -> list["Exchange"]:
+    def exchanges(self, deltas: bool = True) -> list[Exchange]:
         if not self.stored:
             return list(self._held)
         if self.exchange:
@@ -70,82 +63,73 @@ class Source:
         return [exchange for session in self.sessions for exchange in self.store.exchanges(session, deltas=deltas)]
 
 
-@contextmanager
-def open_source(sources: Names) -> Iterator[Source]:
-    from threadtap.store.database import Store
+@dataclass(frozen=True)
+class SourceReader:
+    warn: Callable[[str], None]
+    track: Callable[[Batches, int], Batches] = lambda batches, total: batches  # may show progress as they pass
 
-    names = [sources] if isinstance(sources, str) else list(sources or [""])
-    if all(map(_is_file, names)):
-        yield _in_memory(_read(names))
-    elif len(names) > 1:
-        files = [name for name in names if _is_file(name)]
-        others = [exchange for name in names if name not in files for exchange in load_exchanges(name)]
-        yield _in_memory([*others, *(_read(files) if files else ())])
-    elif (numbered := NUMBERED.fullmatch(names[0])) and _is_file(numbered[1]):
-        exchanges = _read([numbered[1]])
-        chosen = exchanges[_index(numbered, len(exchanges))]
-        yield Source([chosen.session], chosen.id, held=[chosen])
-    else:
-        with Store.open() as store:
-            session, exchange = _look_up(store, numbered[1] if numbered else names[0])
-            if numbered:
-                ids = [exchange] if exchange else [summary.id for summary in store.summaries(session)]
-                exchange = ids[_index(numbered, len(ids))]
-            yield Source([session], exchange, store=store)
+    @contextmanager
+    def open(self, sources: Names) -> Iterator[Source]:
+        names = [sources] if isinstance(sources, str) else list(sources or [""])
+        if all(map(_is_file, names)):
+            yield _in_memory(self._read(names))
+        elif len(names) > 1:
+            files = [name for name in names if _is_file(name)]
+            others = [exchange for name in names if name not in files for exchange in self.exchanges(name)]
+            yield _in_memory([*others, *(self._read(files) if files else ())])
+        elif (numbered := NUMBERED.fullmatch(names[0])) and _is_file(numbered[1]):
+            exchanges = self._read([numbered[1]])
+            chosen = exchanges[_index(numbered, len(exchanges))]
+            yield Source([chosen.session], chosen.id, held=[chosen])
+        else:
+            with Store.open() as store:
+                session, exchange = _look_up(store, numbered[1] if numbered else names[0])
+                if numbered:
+                    ids = [exchange] if exchange else [summary.id for summary in store.summaries(session)]
+                    exchange = ids[_index(numbered, len(ids))]
+                yield Source([session], exchange, store=store)
 
+    def exchanges(self, sources: Names, deltas: bool = True) -> list[Exchange]:
+        with self.open(sources) as source:
+            return source.exchanges(deltas)
 
-def load_exchanges(sources: Names, deltas: bool = True) -> list["Exchange"]:
-    with open_source(sources) as source:
-        return source.exchanges(deltas)
+    def one_exchange(self, source: str | None) -> Exchange:
+        exchanges = self.exchanges(source)
+        if len(exchanges) > 1:
+            name = source or exchanges[0].session
+            raise ThreadtapError(
+                f"{name} holds {len(exchanges)} exchanges; pick one, as in '{name}#1' or '{name}#-1' for the last"
+            )
+        return exchanges[0]
 
+    def file_by_file(self, names: Sequence[str]) -> Iterator[list[Exchange]]:
+        from threadtap.formats.detection import EXPECTED  # reading the store needs none of the file readers
+        from threadtap.formats.files import list_files, read_files
 
-def load_exchange(source: str | None) -> "Exchange":
-    exchanges = load_exchanges(source)
-    if len(exchanges) > 1:
-        name = source or exchanges[0].session
-        raise ThreadtapError(
-            f"{name} holds {len(exchanges)} exchanges; pick one, as in '{name}#1' or '{name}#-1' for the last"
-        )
-    return exchanges[0]
+        files = list_files(names)
+        is_empty = True
+        for batch in filter(None, self.track(read_files(files, self.warn), len(files))):
+            is_empty = False
+            yield batch
+        if is_empty:
+            raise ThreadtapError(f"{', '.join(names)} holds no capture; expected {EXPECTED}")
 
-
-def read_with_progress(names: Sequence[str]) -> Iterator[list["Exchange"]]:
-    """Each file's exchanges in turn."""
-    from threadtap.formats.files import list_files, read_files
-
-    files = list_files(names)
-    batches = read_files(files, warn)
-    if len(files) >= FEWEST_FILES_FOR_A_BAR and sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import track
-
-        batches = iter(track(batches, "Reading", total=len(files), console=Console(stderr=True), transient=True))
-    is_empty = True
-    for batch in filter(None, batches):
-        is_empty = False
-        yield batch
-    if is_empty:
-        from threadtap.formats.detection import EXPECTED
-
-        raise ThreadtapError(f"{', '.join(names)} holds no capture; expected {EXPECTED}")
+    def _read(self, names: Sequence[str]) -> list[Exchange]:
+        batches = list(self.file_by_file(names))
+        exchanges = [exchange for batch in batches for exchange in batch]
+        return exchanges if len(batches) == 1 else sorted(exchanges, key=lambda exchange: exchange.started_at)
 
 
 def _is_file(name: str) -> bool:
     return name == "-" or os.path.exists(name)  # noqa: PTH110 (Path takes "" for ".", and raises on a long name)
 
 
-def _read(names: Sequence[str]) -> list["Exchange"]:
-    batches = list(read_with_progress(names))
-    exchanges = [exchange for batch in batches for exchange in batch]
-    return exchanges if len(batches) == 1 else sorted(exchanges, key=lambda exchange: exchange.started_at)
-
-
-def _in_memory(exchanges: list["Exchange"]) -> Source:
+def _in_memory(exchanges: list[Exchange]) -> Source:
     distinct = list({exchange.id: exchange for exchange in exchanges}.values())
     return Source(list(dict.fromkeys(exchange.session for exchange in distinct)), None, held=distinct)
 
 
-def _look_up(store: "Store", prefix: str) -> tuple[str, str | None]:
+def _look_up(store: Store, prefix: str) -> tuple[str, str | None]:
     if not prefix:
         for latest in store.sessions(limit=1):
             return latest.id, None

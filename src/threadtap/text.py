@@ -1,5 +1,19 @@
-"""Long text, shortened for a view."""
+"""Text for people: made harmless, shortened and counted."""
+
+import re
+
+# C0 and C1 controls except tab and newline, and the marks that reorder text.
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(text: str) -> str:
+    """Control characters as visible escapes, which are also valid inside a JSON string."""
+    return CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
 
 
 def clipped(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[:longest]}…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from support import made_up
+from threadtap import open_capture
 from threadtap.analysis.tree import TreeBuilder, build_tree, stored_tree
 from threadtap.cli.views.lines import as_text
 from threadtap.cli.views.tree import render_tree
@@ -14,7 +15,6 @@ from threadtap.lab.offline import OfflineCodex
 from threadtap.lab.player import Player
 from threadtap.lab.script import Scenario, call_v2, run, say
 from threadtap.lab.server import scripted_server
-from threadtap.sources import load_exchanges
 from threadtap.store.database import Store
 from threadtap.wire.events import response_events
 from threadtap.wire.exchange import Exchange, Reply, Request, Side
@@ -59,7 +59,7 @@ def recorded(binary, folder, scenario, model):
     with scripted_server(Player(scenario)) as server:
         codex.point_at(server.base_url)
         assert codex.run(codex.command(model=model)).said == ["finished"]
-    return {"traffic": server.exchanges, "rollouts": load_exchanges(str(codex.sessions))}
+    return {"traffic": server.exchanges, "rollouts": open_capture(str(codex.sessions))}
 
 
 @pytest.fixture(scope="session")
@@ -80,7 +80,7 @@ def outline(roots):
 
 @pytest.mark.parametrize("source", ["traffic", "rollouts"])
 def test_one_delegation(any_traffic, source):
-    [root] = build_tree(any_traffic.exchanges if source == "traffic" else load_exchanges(str(any_traffic.sessions)))
+    [root] = build_tree(any_traffic.exchanges if source == "traffic" else open_capture(str(any_traffic.sessions)))
     [child] = root.children
     assert story(root) == [f"prompt {PROMPT}", f"answer {REPORT.format(ANSWER)}"]
     assert story(child) == ["task" if any_traffic.surface == "v2" else f"task {TASK}", f"answer {ANSWER}"]
@@ -162,6 +162,7 @@ def turn(number, history, thread="root", parent="", answer="fine"):
     )
 
 
+@pytest.mark.slow
 def test_a_live_tree_keeps_neither_bodies_nor_ordinary_turns():
     builder, history = TreeBuilder(), []
     tracemalloc.start()

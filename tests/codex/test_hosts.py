@@ -15,7 +15,7 @@ from threadtap.errors import ThreadtapError
 from threadtap.lab.offline import KEY, QUIET_CONFIG
 from threadtap.lab.script import say
 from threadtap.lab.server import scripted_server
-from threadtap.replay.target import find_login
+from threadtap.replay.target import find_credential
 from threadtap.wire.exchange import header
 
 PROJECT_KEY, SERVICE_KEY = "sk-proj-fedramp-made-up-0123456789", "sk-svcacct-fedramp-made-up-0123456789"
@@ -40,7 +40,7 @@ def test_a_saved_fedramp_key(codex, inspect, fedramp_host, key):
     log_in_with_key(codex.home, key)
     assert inspect().route.base_url == fedramp_host
     assert inspect(f'openai_base_url = "{NOWHERE}"').route.base_url == NOWHERE
-    assert find_login(None, from_codex=True).home == FEDRAMP_URL
+    assert find_credential(None, from_codex=True).home == FEDRAMP_URL
 
 
 def test_the_key_that_codex_will_use_decides(codex, inspect, fedramp_host, monkeypatch):

@@ -14,6 +14,7 @@ from threadtap.lab.delegator import ANSWER, REPORT, TASK
 from threadtap.lab.server import scripted_server
 
 ADDONS = Path(__file__).parents[2] / "addons"
+RELEASED = Path(__file__).parent / "released_addons"  # as version 1 shipped them; never edit these
 
 
 def free_port():
@@ -27,17 +28,18 @@ def is_open(port):
 
 
 @pytest.mark.parametrize(
-    ("program", "scripts", "websocket"),
+    ("program", "folder", "scripts", "websocket"),
     [
-        ("mitmdump", ["translate", "capture"], False),
-        ("mitmweb", ["capture", "translate"], True),
-        ("mitmdump", ["capture"], True),
+        ("mitmdump", ADDONS, ["translate", "capture"], False),
+        ("mitmweb", ADDONS, ["capture", "translate"], True),
+        ("mitmdump", ADDONS, ["capture"], True),
+        ("mitmdump", RELEASED, ["translate", "capture"], True),
     ],
 )
-def test_a_delegation(codex, tmp_path, program, scripts, websocket):
+def test_a_delegation(codex, tmp_path, program, folder, scripts, websocket):
     port = free_port()
     command = [Path(sys.executable).with_name(program), "--set", f"confdir={tmp_path}"]
-    command += [word for name in scripts for word in ("-s", ADDONS / f"{name}.py")]
+    command += [word for name in scripts for word in ("-s", folder / f"{name}.py")]
     command += ["--no-web-open-browser", "--web-port", str(free_port())] if program == "mitmweb" else []
     with scripted_server() as server, (tmp_path / "log").open("wb") as log:
         mode = f"reverse:{server.base_url.removesuffix('/v1')}@127.0.0.1:{port}"

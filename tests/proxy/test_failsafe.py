@@ -20,7 +20,7 @@ from threadtap.errors import ThreadtapError
 from threadtap.lab.script import say
 from threadtap.lab.server import scripted_server
 from threadtap.proxy import failsafe, internals
-from threadtap.proxy.connections import Routing
+from threadtap.proxy.connections import Connections
 from threadtap.proxy.in_flight import Draft
 from threadtap.proxy.master import running_proxy
 from threadtap.proxy.relay import Relay
@@ -52,7 +52,7 @@ def post(proxy):
     return httpx.post(f"{proxy.base_url}/responses", json=V2_REQUEST, timeout=30, verify=False)
 
 
-@pytest.mark.parametrize("addon", [Relay, Routing])
+@pytest.mark.parametrize("addon", [Relay, Connections])
 def test_every_hook_is_covered(addon):
     assert set(dir(addon)) & set(hooks.all_hooks) <= set(failsafe.STOPS)
 
@@ -70,7 +70,7 @@ def test_ordinary_traffic_raises_nothing(codex, websocket, tls):
     assert notices == []
 
 
-@pytest.mark.parametrize("where", [(Relay, "requestheaders"), (Routing, "requestheaders"), (HttpCall, "request")])
+@pytest.mark.parametrize("where", [(Relay, "requestheaders"), (Connections, "requestheaders"), (HttpCall, "request")])
 def test_a_request_is_refused(monkeypatch, where):
     monkeypatch.setattr(*where, bug)
     with raw_server(whole_reply) as server, told_once(server.url) as proxy:
@@ -89,7 +89,7 @@ def test_codex_shows_the_cause(codex, monkeypatch):
     ("where", "mode"),
     [
         ((Relay, "responseheaders"), "v1"),
-        ((Routing, "responseheaders"), "v1"),
+        ((Connections, "responseheaders"), "v1"),
         ((Draft, "receive"), "observe"),  # in the stream callback
         ((Relay, "response"), "v1"),
     ],
@@ -130,14 +130,14 @@ def test_a_socket_gets_the_error_and_nothing_after_it(monkeypatch, where, reache
 
 
 def test_a_connection_that_cannot_be_routed_is_closed(monkeypatch):
-    monkeypatch.setattr(Routing, "next_layer", bug)
+    monkeypatch.setattr(Connections, "next_layer", bug)
     with raw_server(whole_reply) as server, told_once(server.url) as proxy, pytest.raises(httpx.TransportError):
         post(proxy)
     assert server.requests == []
 
 
 def test_a_tunnel_that_cannot_be_prepared_carries_nothing(monkeypatch):
-    monkeypatch.setattr(Routing, "http_connect_upstream", bug)
+    monkeypatch.setattr(Connections, "http_connect_upstream", bug)
     notices = []
     with scripted_server(tls=True) as server, raw_server(tunnel_to(httpx.URL(server.base_url).port)) as between:
         settings = ProxySettings(server.base_url, upstream_proxy=between.url, upstream_ca=server.ca_file)

@@ -26,6 +26,8 @@ from threadtap.store.database import Store
 from threadtap.wire.events import is_finished
 from threadtap.wire.items import message
 
+pytestmark = pytest.mark.slow
+
 PAGE = b"<html>Bad gateway</html>"
 ERROR_PAGE = b"HTTP/1.1 502 Bad Gateway\r\ncontent-type: text/html\r\ncontent-length: %d\r\n\r\n%s" % (len(PAGE), PAGE)
 QUICK_TO_GIVE_UP = [

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 from support.proxy import stored
 from threadtap.analysis.classify import classify_all
-from threadtap.analysis.token_table import token_records
+from threadtap.analysis.tokens import token_records
 from threadtap.analysis.tree import build_tree
-from threadtap.cli.commands.export import Format, render
-from threadtap.cli.keeping import keeping
+from threadtap.export import Format
+from threadtap.export.documents import render
 from threadtap.lab.delegator import ANSWER, PROMPT, TASK
 from threadtap.lab.demo import rehearse
+from threadtap.proxy.recorder import keeping
 from threadtap.redaction import redact
 from threadtap.wire.exchange import Exchange, Reply, Request, Side
 from threadtap.wire.exchange_json import exchange_from_json, exchange_to_json

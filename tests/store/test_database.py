@@ -54,6 +54,7 @@ def test_real_traffic_comes_back_whole(any_traffic):
 
 
 @given(st.lists(st.tuples(sides, st.none() | sides, objects), min_size=1, max_size=3))
+@pytest.mark.slow
 def test_any_json_comes_back_exactly_from_the_store_and_from_an_export(drawn):
     exchanges = [
         replace(exchange(f"e{n}"), client=client, rewritten=rewritten, stated=stated)

@@ -17,6 +17,8 @@ from threadtap.errors import ThreadtapError
 from threadtap.store import connection
 from threadtap.store.database import Store
 
+pytestmark = pytest.mark.slow
+
 WRITER = """
 import sys
 from support.made_up import conversation

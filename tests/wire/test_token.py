@@ -15,7 +15,7 @@ from threadtap.wire.placeholders import (
     token_placeholder,
     token_structure,
 )
-from threadtap.wire.token import NotFernetError, read_fernet, read_token
+from threadtap.wire.token import NotFernetError, read_any_token, read_fernet
 
 FERNET = Fernet(Fernet.generate_key())
 TOKEN = FERNET.encrypt_at_time(b"x" * 130, 1785393220).decode()
@@ -73,7 +73,7 @@ def test_says_why_a_string_is_not_fernet(text, reason):
 
 @given(st.integers(0, len(TOKEN)), st.integers(0, 40), st.text(max_size=4))
 def test_a_damaged_token_gets_a_structure_or_a_reason(start, length, patch):
-    token = read_token(TOKEN[:start] + patch + TOKEN[start + length :])
+    token = read_any_token(TOKEN[:start] + patch + TOKEN[start + length :])
     assert bool(token.why_not_fernet) != bool(token.decoded_bytes)
     assert TOKEN[-30:] not in token.summary() + token.why_not_fernet
 
@@ -82,7 +82,7 @@ def test_a_damaged_token_gets_a_structure_or_a_reason(start, length, patch):
 def test_a_placeholder_keeps_the_structure_and_still_counts_as_a_token(token):
     placeholder = token_placeholder(token, "0123abcd")
     again = token_placeholder(placeholder, "0123abcd")
-    real, kept = read_token(token).as_json(), token_structure(placeholder).as_json()
+    real, kept = read_any_token(token).as_json(), token_structure(placeholder).as_json()
     assert {name for name in real if real[name] != kept[name]} <= {"fingerprint", "why_not_fernet"}
     assert kept["fingerprint"] == "0123abcd"
     assert looks_opaque(placeholder)

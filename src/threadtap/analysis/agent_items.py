@@ -14,7 +14,7 @@ V1_SPAWN = f"{V1_NAMESPACE}__spawn_agent"
 
 
 @dataclass(frozen=True, slots=True)
-class Clue:
+class AgentItem:
     call: AgentCall | None = None
     nested: tuple[tuple[Version, str], ...] = ()
     mail: Mail | None = None
@@ -28,37 +28,37 @@ class Clue:
     v2_role: bool = False
 
 
-NOTHING = Clue()
+NOTHING = AgentItem()
 
 
-def read_clue(item: JsonObject) -> Clue:
+def read_agent_item(item: JsonObject) -> AgentItem:
     kind, role = item.get("type"), item.get("role")
     if call := read_agent_call(item):
-        return Clue(call=call)
+        return AgentItem(call=call)
     if nested := nested_tools(item):
-        return Clue(nested=tuple(nested))
+        return AgentItem(nested=tuple(nested))
     if mail := read_mail(item):
-        return Clue(mail=mail, mail_is_item=kind == "agent_message")
+        return AgentItem(mail=mail, mail_is_item=kind == "agent_message")
     if kind in ("compaction", "compaction_summary"):
-        return Clue(compacted=True)
+        return AgentItem(compacted=True)
     if role == "user":
-        return _users_clue(item)
-    return _developers_clue(item) if role == "developer" else NOTHING
+        return _from_user(item)
+    return _from_developer(item) if role == "developer" else NOTHING
 
 
-def _users_clue(item: JsonObject) -> Clue:
+def _from_user(item: JsonObject) -> AgentItem:
     text = text_of(item)
     if is_typed_by_user(item):
-        return Clue(said=text)
+        return AgentItem(said=text)
     if notification := read_notification(item):
-        return Clue(notification=notification)
-    return Clue(aborted=opens_with(text, TURN_ABORTED), compacted=opens_with(text, SUMMARY))
+        return AgentItem(notification=notification)
+    return AgentItem(aborted=opens_with(text, TURN_ABORTED), compacted=opens_with(text, SUMMARY))
 
 
-def _developers_clue(item: JsonObject) -> Clue:
+def _from_developer(item: JsonObject) -> AgentItem:
     parts = [as_text(part.get("text")) for part in as_objects(item.get("content"))] or [text_of(item)]
     listings = [part for part in parts if TOOLS_TAG in part]
-    return Clue(
+    return AgentItem(
         aborted=opens_with(parts[0], TURN_ABORTED),
         lists_deferred=bool(listings),
         offers_v1=any(V1_NAMESPACE in part for part in listings) or any(V1_SPAWN in part for part in parts),
@@ -66,18 +66,18 @@ def _developers_clue(item: JsonObject) -> Clue:
     )
 
 
-class ClueReader:
+class AgentItemReader:
     """Reads each item once: the requests of a session share theirs."""
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[JsonObject, Clue]] = {}
+        self._known: dict[int, tuple[JsonObject, AgentItem]] = {}
 
-    def read(self, items: list[JsonObject], path: str) -> list[tuple[str, Clue]]:
+    def read(self, items: list[JsonObject], path: str) -> list[tuple[str, AgentItem]]:
         """The items that reveal anything, each with its jq path."""
         found = []
         for index, item in enumerate(items):
             if id(item) not in self._known:
-                self._known[id(item)] = item, read_clue(item)
-            if (clue := self._known[id(item)][1]) is not NOTHING:
-                found.append((f"{path}[{index}]", clue))
+                self._known[id(item)] = item, read_agent_item(item)
+            if (about := self._known[id(item)][1]) is not NOTHING:
+                found.append((f"{path}[{index}]", about))
         return found

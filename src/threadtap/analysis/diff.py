@@ -10,21 +10,22 @@ import orjson
 from threadtap.analysis.item_text import BOOKKEEPING, item_title, value_text
 from threadtap.analysis.tokens import masked
 from threadtap.wire.events import output_items
-from threadtap.wire.exchange import Side
+from threadtap.wire.exchange import Exchange, Side, SideName
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
 from threadtap.wire.metadata import TURN_METADATA
 from threadtap.wire.tools import TOOL_LIST_ITEMS, members, tool_lists
 
 Section = Literal["header", "parameter", "tool", "item", "reply"]
-Kind = Literal["added", "removed", "changed"]
+ChangeKind = Literal["added", "removed", "changed"]
+Compared = tuple[Exchange, SideName]
 MOST_PAIRS_COMPARED = 4_000_000  # difflib can take quadratic time; past this the middles count as replaced
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
     section: Section
-    change: Kind
+    change: ChangeKind
     name: str
     before: object = None  # tokens are masked in both
     after: object = None
@@ -45,6 +46,16 @@ class Change:
             for tag, start, end, new_start, new_end in _edits(old, new):
                 yield from (f"- {line}" for line in old[start:end] if tag != "equal")
                 yield from (f"+ {line}" for line in new[new_start:new_end] if tag != "equal")
+
+
+def pair_within(exchanges: list[Exchange], side: SideName) -> tuple[Compared, Compared]:
+    """The two sides of the last exchange that the proxy rewrote, or else the last two requests of a thread."""
+    requests = [exchange for exchange in exchanges if exchange.client.request.body] or exchanges
+    last = next((exchange for exchange in reversed(requests) if exchange.rewritten), requests[-1])
+    earlier = [each for each in requests[:-1] if each.turn.thread_id == last.turn.thread_id] or requests[:-1]
+    if last.rewritten or not earlier:
+        return (last, SideName.client), (last, SideName.server)
+    return (earlier[-1], side), (last, side)
 
 
 def diff_sides(before: Side, after: Side) -> list[Change]:
@@ -91,7 +102,7 @@ def _tools(body: JsonObject) -> JsonObject:
 
 def _by_name(section: Section, old: JsonObject, new: JsonObject) -> Iterator[Change]:
     for name in (name for name in old | new if _differ(old.get(name, ...), new.get(name, ...))):
-        kind: Kind = "added" if name not in old else "removed" if name not in new else "changed"
+        kind: ChangeKind = "added" if name not in old else "removed" if name not in new else "changed"
         before, after = (as_object(masked({name: side.get(name)}))[name] for side in (old, new))
         yield Change(section, kind, name, before, after)
 
@@ -100,7 +111,7 @@ def _by_order(section: Section, path: str, old: list[JsonObject], new: list[Json
     shared = _prefix_length(old, new)
     old, new = [_essence(item) for item in old[shared:]], [_essence(item) for item in new[shared:]]
 
-    def change(kind: Kind, start: int | None, end: int | None) -> Change:
+    def change(kind: ChangeKind, start: int | None, end: int | None) -> Change:
         before, after = (None if at is None else items[at] for items, at in ((old, start), (new, end)))
         name = f"{path}[{shared + ((start if end is None else end) or 0)}] {item_title(after or before or {})}"
         return Change(section, kind, name, masked(before), masked(after))

@@ -5,9 +5,10 @@ import orjson
 from threadtap.analysis.tokens import masked, masked_text
 from threadtap.wire.items import read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, embedded_object
+from threadtap.wire.phrases import MARKS
 from threadtap.wire.tools import TOOL_LIST_ITEMS, members
 
-BOOKKEEPING = ("id", "internal_chat_message_metadata_passthrough")
+BOOKKEEPING = ("id", MARKS)
 
 
 def item_title(item: JsonObject) -> str:

@@ -1,7 +1,7 @@
 """Every token in an exchange. Reasoning, turn state and agents' messages look alike, so position tells them apart."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,7 +12,9 @@ from threadtap.wire.jsondata import JsonObject, as_text, embedded_object, to_jso
 from threadtap.wire.placeholders import TOKEN_PLACEHOLDER, token_structure
 from threadtap.wire.token import Token
 
+PLACE = ("position", "holder", "session", "exchange", "thread", "side", "path")
 Position = Literal["agent_message", "reasoning", "turn_state", "compaction", "other"]
+PASTED_WITH = "\"'`, \t\r\n"
 TURN_STATE = "x-codex-turn-state"
 # A Fernet token starts so until the year 4147. A piece of one is masked too, and is reported as not Fernet.
 IN_TEXT = re.compile(rf"{TOKEN_PLACEHOLDER.pattern}|gAAAAA[A-Za-z0-9_-]{{34,}}={{0,2}}|\bpv_[A-Za-z0-9_+/=-]{{32,}}")
@@ -79,6 +81,11 @@ class TokenFinder:
             yield from _strings(value, path, "other", "text")
 
 
+def read_token(text: str) -> Token:
+    """The outer structure of a token as it was pasted, or of the placeholder that a redacted capture holds for one."""
+    return token_structure(text.strip(PASTED_WITH))
+
+
 def item_tokens(item: JsonObject) -> list[Sighting]:
     """With paths from the item."""
     kind = as_text(item.get("type"))
@@ -141,3 +148,17 @@ def _members(value: JsonObject | list[object]) -> Iterator[tuple[str, object]]:
 
 def _step(key: str) -> str:
     return f".{key}" if key.isidentifier() else f"[{to_json(masked_text(key))}]"
+
+
+def token_records(given: Sequence[Token], exchanges: Sequence[Exchange]) -> list[JsonObject]:
+    """Every later request repeats a token, so each thread reports it once for each kind of place."""
+    records: list[JsonObject] = [token.as_json() | dict.fromkeys(PLACE) for token in given]
+    finder, seen = TokenFinder(), set()
+    for exchange in exchanges:
+        thread = exchange.turn.thread_id or None
+        for side, found in finder.find(exchange):
+            if (key := (exchange.session, thread, found.text, found.position, found.holder)) not in seen:
+                seen.add(key)
+                place = (found.position, found.holder, exchange.session, exchange.id, thread, side, found.path)
+                records.append(found.token.as_json() | dict(zip(PLACE, place, strict=True)))
+    return records

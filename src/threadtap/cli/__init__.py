@@ -1,19 +1,17 @@
-"""The `threadtap` command. Each group's file imports its machinery inside the command, so that start-up is quick."""
+"""The `threadtap` command. It parses arguments, calls the library and prints."""
 
-import importlib
 import os
 import sys
 import threading
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
+from threadtap.cli.commands import COMMANDS_BY_JOB
+from threadtap.cli.help import CommandHelp, GroupHelp
 from threadtap.cli.terminal import warn
 from threadtap.errors import DEBUG_VARIABLE, cause_of, turn_on_debugging, with_traceback
-
-# Each group's module has a `register(app)`; this is also the order in `--help`.
-GROUPS = ("run", "serve", "matrix", "doctor", "view", "show", "diff", "prune", "transform", "export", "replay")
 
 
 def _print_version(asked: bool) -> None:
@@ -44,7 +42,7 @@ def _debug_option(*, hidden: bool) -> Any:
     return typer.main.get_command(lender).params[0]
 
 
-class Program(TyperGroup):
+class Program(GroupHelp):
     """Takes `--debug` both before and after the command's name, and lists it once."""
 
     def __init__(self, **settings: Any) -> None:
@@ -67,8 +65,10 @@ def build_app() -> typer.Typer:
     ) -> None:
         """Keep the tasks that Codex's agents give each other readable, and study the traffic."""
 
-    for group in GROUPS:
-        importlib.import_module(f"threadtap.cli.commands.{group}").register(app)
+    for command in chain.from_iterable(COMMANDS_BY_JOB.values()):
+        example = f"threadtap {command.name} {command.example}".rstrip()
+        settings = {"allow_interspersed_args": not command.options_first}
+        app.command(command.name, cls=CommandHelp, epilog=example, context_settings=settings)(command.function)
     return app
 
 

@@ -1,18 +1,17 @@
 """Everything that commands print goes through here, so that captured text cannot steer the terminal."""
 
-import re
 import sys
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import orjson
 
-# C0 and C1 controls except tab and newline, and the marks that reorder text.
-CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from threadtap.text import inert
 
+if TYPE_CHECKING:
+    from threadtap.sources import Batches, SourceReader
 
-def inert(text: str) -> str:
-    """Control characters as visible escapes, which are also valid inside a JSON string."""
-    return CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+FEWEST_FILES_FOR_A_BAR = 10
 
 
 def say(text: str = "", *, stderr: bool = False) -> None:
@@ -26,3 +25,19 @@ def warn(text: str) -> None:
 def say_json_lines(records: Iterable[object]) -> None:
     for record in records:
         say(orjson.dumps(record).decode())
+
+
+def source_reader() -> "SourceReader":
+    """One that shows its warnings and its progress on stderr."""
+    from threadtap.sources import SourceReader
+
+    return SourceReader(warn, _with_progress_bar)
+
+
+def _with_progress_bar(batches: "Batches", total: int) -> "Batches":
+    if total < FEWEST_FILES_FOR_A_BAR or not sys.stderr.isatty():
+        return batches
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(batches, "Reading", total=total, console=Console(stderr=True), transient=True)

@@ -1,1 +1,1 @@
-"""Finding, configuring and launching Codex."""
+"""Finding, configuring, checking and launching Codex."""

@@ -1,4 +1,4 @@
-"""What `doctor` looks at. Each problem comes with its fix."""
+"""Checks the user's Codex: its login, route, settings and agent version. Each problem comes with its fix."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -6,15 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from threadtap.codex.agent_version import agent_version
-from threadtap.codex.binary import codex_version, find_codex
 from threadtap.codex.config import lookup
 from threadtap.codex.environment import users_ca
 from threadtap.codex.launch import UsersCodex
 from threadtap.codex.v1_settings import V1_SETTINGS, settings_to_add
 from threadtap.errors import ThreadtapError
-from threadtap.lab.demo import rehearse, v2_model
-from threadtap.store.connection import default_home
-from threadtap.store.database import Store
 from threadtap.wire.credentials import public_url
 from threadtap.wire.jsondata import JsonObject, as_text
 
@@ -37,14 +33,8 @@ class Finding:
         return {"check": self.check, "ok": not self.fix, "summary": self.summary, "fix": self.fix, **self.facts}
 
 
-def examine(named: str | None, words: Sequence[str]) -> Iterator[Finding]:
-    try:
-        binary = find_codex(named)
-        release = codex_version(binary)
-    except (ThreadtapError, OSError) as error:
-        yield Finding("codex", str(error), "Put Codex on PATH, or name it with --codex PATH.")
-        return
-    yield Finding("codex", f"{release} at {binary}", facts={"path": str(binary), "release": release})
+def check_setup(binary: Path, words: Sequence[str]) -> Iterator[Finding]:
+    """`words` are the user's arguments to Codex."""
     try:
         codex = UsersCodex.inspect(binary, words)
         yield from (_login(codex), _route(codex))
@@ -52,8 +42,6 @@ def examine(named: str | None, words: Sequence[str]) -> Iterator[Finding]:
         yield _agents(codex)
     except (ThreadtapError, OSError) as error:
         yield Finding("config", str(error), "Correct that in Codex's config or arguments.")
-    yield _store()
-    yield _self_test(binary)
 
 
 def _login(codex: UsersCodex) -> Finding:
@@ -100,24 +88,3 @@ def _agents(codex: UsersCodex) -> Finding:
     if found.version != "disabled":
         summary += " A resumed thread keeps its own version."
     return Finding("agents", summary, facts={"model": found.model, "version": found.version, "reason": found.reason})
-
-
-def _store() -> Finding:
-    try:
-        with Store.open(write=True):
-            return Finding("store", f"captures go to {default_home()}")
-    except ThreadtapError as error:
-        return Finding("store", str(error), "Set THREADTAP_HOME to a folder of your own, or run with --keep nothing.")
-
-
-def _self_test(binary: Path) -> Finding:
-    fix = "Use --mode observe, or native V1 with `threadtap catalog -o FILE`, and update threadtap."
-    try:
-        model = v2_model(binary)
-        for transport, websocket in (("HTTP", False), ("WebSocket", True)):
-            notes: list[str] = []
-            if fault := rehearse(binary, model, "v1", notes.append, websocket).fault:
-                return Finding("self-test", "\n".join([f"translation fails over {transport}: {fault}", *notes]), fix)
-    except ThreadtapError as error:
-        return Finding("self-test", f"translation could not be tried: {error}", fix)
-    return Finding("self-test", f"translation works over HTTP and WebSocket ({model}, offline, scripted server)")

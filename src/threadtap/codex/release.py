@@ -11,7 +11,7 @@ FROM_SOURCE: Release = (0, 0)  # what a build of Codex's main branch calls itsel
 
 
 @dataclass(frozen=True)
-class Change:
+class ReleaseChange:
     """Something that Codex began to do between two releases that were examined."""
 
     last_without: Release
@@ -25,11 +25,11 @@ class Change:
 
 
 # The setting `openai_base_url` took the place of the variable OPENAI_BASE_URL.
-BASE_URL_SETTING = Change((0, 98), (0, 130))
+BASE_URL_SETTING = ReleaseChange((0, 98), (0, 130))
 # A FedRAMP API key goes to the government host.
-FEDRAMP_HOST = Change((0, 146), (0, 169))
+FEDRAMP_HOST = ReleaseChange((0, 146), (0, 169))
 # A ChatGPT login goes to the host that the account service names for its workspace.
-WORKSPACE_HOST = Change((0, 146), (0, 169))
+WORKSPACE_HOST = ReleaseChange((0, 146), (0, 169))
 
 
 def codex_release(codex: Path) -> Release:

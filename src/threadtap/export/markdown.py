@@ -7,15 +7,15 @@ from importlib.metadata import version
 
 from threadtap.analysis.classify import Classification, classify_all
 from threadtap.analysis.headlines import SHORT_ID, outcome
-from threadtap.analysis.token_table import token_records
+from threadtap.analysis.tokens import token_records
 from threadtap.analysis.tree import build_tree
 from threadtap.analysis.tree.agents import USER, Agent, Event, all_agents, events_in_order
 from threadtap.export import notice
 from threadtap.redaction import Include
 from threadtap.text import clipped
+from threadtap.wire.events import usage
 from threadtap.wire.exchange import Exchange, header
 from threadtap.wire.jsondata import as_text
-from threadtap.wire.outcome import usage
 from threadtap.wire.placeholders import read_redacted_text
 
 LONGEST_LABEL, LONGEST_MESSAGE = 80, 2_000

@@ -1,1 +1,1 @@
-"""Readers of capture files: bytes in, exchanges without credentials out. `files.py` is the way in."""
+"""Capture files, in and out. A reader gives exchanges without credentials, and `files.py` is the way in."""

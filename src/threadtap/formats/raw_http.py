@@ -1,17 +1,19 @@
-"""HTTP messages as Burp and `curl -i` save them, and as they look after an editor has had them.
-
-Strict parsers refuse these: the lengths are stale, the line ends vary, and HTTP/2 has a start line.
-"""
+"""HTTP/1.1 messages: read as Burp, `curl -i` or an editor saved them, and written as Burp's repeater takes them."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from http.client import responses
+from urllib.parse import urlsplit
 
 from threadtap.errors import ThreadtapError
 from threadtap.formats.bodies import Saved, decoded, is_model_call, read_reply, read_request
 from threadtap.formats.partial_json import Warn
-from threadtap.wire.exchange import Headers, header
+from threadtap.wire.exchange import Headers, Side, header
+from threadtap.wire.jsondata import to_json
+from threadtap.wire.sse import encode_event
 
+FRAMING = re.compile(r"content-(length|encoding)|transfer-encoding|connection|upgrade|sec-websocket-.*|:.*", re.I)
 MAX_HEAD_BYTES = 1 << 20
 VERSION = rb"HTTP/\d(?:\.\d)?"
 START = re.compile(
@@ -93,3 +95,28 @@ def _joined(body: bytes) -> bytes | None:
             return None
         at = end.end()
     return b"".join(chunks) if line or not body[at:].strip() else None
+
+
+# The bodies are written decoded and whole, and a WebSocket's messages as a plain request.
+
+
+def http_messages(side: Side) -> Iterator[tuple[list[str], str]]:
+    """The request and the reply, where the capture has them: the lines of the head without a length, and the body."""
+    request, reply = side.request, side.reply
+    if request.body is not None or request.url:
+        url = urlsplit(request.url or "/v1/responses")
+        method, body = (request.method, request.text) if request.body is None else ("POST", to_json(request.body))
+        start = f"{method} {url._replace(scheme='', netloc='').geturl() or '/'} HTTP/1.1"
+        usual = {"host": url.netloc, "content-type": "" if request.body is None else "application/json"}
+        yield [start, *_header_lines(request.headers, usual)], body
+    if reply.status or reply.events or reply.text:
+        status = reply.status if (reply.status or 0) >= 200 else 200
+        stream = b"".join(map(encode_event, reply.events)).decode()
+        usual = {"content-type": "text/event-stream" if stream else ""}
+        start = f"HTTP/1.1 {status} {responses.get(status or 0, '')}"
+        yield [start, *_header_lines(reply.headers, usual)], stream + reply.text
+
+
+def _header_lines(headers: Headers, usual: dict[str, str]) -> list[str]:
+    missing = [(name, value) for name, value in usual.items() if value and not header(headers, name)]
+    return [f"{name}: {value}" for name, value in (*missing, *headers) if not FRAMING.fullmatch(name)]

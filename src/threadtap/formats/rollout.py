@@ -24,7 +24,7 @@ UUID_CLOCK = 13  # the leading characters of a UUIDv7, which are its time
 
 
 @dataclass
-class Answer:
+class OpenReply:
     """The reply that is being read."""
 
     asked: int  # how many items of the history its request had
@@ -58,7 +58,7 @@ class Thread:
         self._is_inheriting = bool(meta.get("forked_from_id"))  # a fork's log opens with a copy of its origin's
         self._history: list[JsonObject] = []
         self._told = 0  # how much of the history the exchanges so far hold
-        self._answer: Answer | None = None
+        self._answer: OpenReply | None = None
         self._asked_at = self._now = started_at
         self._model = self._turn = ""
         self._totals: object = None
@@ -85,13 +85,13 @@ class Thread:
         """Ends the open reply. Items that no reply followed become a request without one."""
         self._close()
         if self._told < len(self._history) and not self._is_inheriting:
-            self._emit(Answer(len(self._history), self._asked_at, self._now), [])
+            self._emit(OpenReply(len(self._history), self._asked_at, self._now), [])
 
     def _item(self, item: JsonObject) -> None:
         if _is_written_by_model(item) and not self._is_inheriting:
             if self._answer and self._answer.asked + len(self._answer.items) < len(self._history):
                 self._close()
-            self._answer = self._answer or Answer(len(self._history), self._asked_at, self._now)
+            self._answer = self._answer or OpenReply(len(self._history), self._asked_at, self._now)
             self._answer.items.append(item)
             self._answer.ended_at = self._now
         else:
@@ -106,7 +106,7 @@ class Thread:
         elif kind == "token_count" and info and info.get("total_token_usage") != self._totals:  # else it is a repeat
             self._totals = info.get("total_token_usage")
             if not self._is_inheriting:
-                self._answer = self._answer or Answer(len(self._history), self._asked_at, self._now)
+                self._answer = self._answer or OpenReply(len(self._history), self._asked_at, self._now)
                 self._close(usage=_usage(as_object(info.get("last_token_usage"))))
         elif kind in TURN_ENDS and not self._is_inheriting:
             error = as_text(as_object(event.get("error")).get("message"))
@@ -124,7 +124,7 @@ class Thread:
             self._emit(answer, response_events(answer.id, answer.items, **completed))
             self._asked_at = max(self._asked_at, answer.ended_at)
 
-    def _emit(self, answer: Answer, events: list[JsonObject]) -> None:
+    def _emit(self, answer: OpenReply, events: list[JsonObject]) -> None:
         turn = {
             "session_id": self._session,
             "thread_id": self._id,

@@ -1,1 +1,1 @@
-"""The scripted Responses server and the experiments that use it."""
+"""Offline experiments with the real Codex: scripted models, their server, the demo and the matrix."""

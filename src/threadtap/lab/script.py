@@ -10,7 +10,7 @@ from threadtap.wire.metadata import Turn
 from threadtap.wire.tools import is_v2_namespace, tool_lists
 
 Seen = list[str]
-Arguments = JsonObject | Callable[[Seen], JsonObject]
+CallArguments = JsonObject | Callable[[Seen], JsonObject]
 
 
 @dataclass(frozen=True)
@@ -87,11 +87,11 @@ def run(*sources: str | Callable[[Seen], str], **options: Any) -> Step:
     return Step(items, **options)
 
 
-def call(name: str, arguments: Arguments, namespace: str | None = None, **options: Any) -> Step:
+def call(name: str, arguments: CallArguments, namespace: str | None = None, **options: Any) -> Step:
     return Step(lambda view: [_function_call(view, name, arguments, namespace)], **options)
 
 
-def call_v2(name: str, arguments: Arguments, **options: Any) -> Step:
+def call_v2(name: str, arguments: CallArguments, **options: Any) -> Step:
     """A reasoning item, then a call to a V2 tool, under whichever namespace the request offers."""
     return Step(
         lambda view: [{"type": "reasoning"}, _function_call(view, name, arguments, view.v2_namespace)], **options
@@ -103,7 +103,7 @@ def together(*steps: Step, **options: Any) -> Step:
     return Step(lambda view: [item for step in steps for item in step.items(view)], **options)
 
 
-def _function_call(view: View, name: str, arguments: Arguments, namespace: str | None) -> JsonObject:
+def _function_call(view: View, name: str, arguments: CallArguments, namespace: str | None) -> JsonObject:
     values = arguments(view.seen) if callable(arguments) else arguments
     where = {"namespace": namespace} if namespace else {}
     return {"type": "function_call", "name": name, **where, "arguments": to_json(values)}

@@ -12,7 +12,7 @@ from threadtap.proxy.upstream import Endpoint, proxy_for
 from threadtap.wire.limits import MAX_BODY_BYTES, LimitError
 
 
-class Routing:
+class Connections:
     def __init__(self, settings: ProxySettings, upstream: Endpoint, notify: Callable[[str], None]) -> None:
         self._settings, self._upstream, self._notify = settings, upstream, notify
         self._proxies: dict[ServerSpec, Endpoint] = {}

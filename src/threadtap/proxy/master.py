@@ -15,7 +15,7 @@ from pathlib import Path
 from mitmproxy import master
 
 from threadtap.errors import ThreadtapError
-from threadtap.proxy.connections import Routing
+from threadtap.proxy.connections import Connections
 from threadtap.proxy.failsafe import crashes_reported
 from threadtap.proxy.internals import Embedded
 from threadtap.proxy.pipeline import Pipeline
@@ -45,7 +45,7 @@ class RunningProxy:
 def running_proxy(settings: ProxySettings, sink: Sink | None, notify: Callable[[str], None]) -> Iterator[RunningProxy]:
     """One at a time in a process, since mitmproxy's context is global. `sink` is called on a worker thread."""
     upstream, notify = read_upstream(settings.upstream), once(notify)
-    routing = Routing(settings, upstream, notify)
+    connections = Connections(settings, upstream, notify)
     private_ca = read_ca(settings.upstream_ca)
     _check_port(settings.port)
     with contextlib.ExitStack() as stack:
@@ -57,9 +57,9 @@ def running_proxy(settings: ProxySettings, sink: Sink | None, notify: Callable[[
             chosen.update(confdir=str(settings.ca_folder or scratch), ssl_verify_upstream_trusted_ca=str(roots))
         pipeline = Pipeline(settings.mode, notify, settings.transforms, refuse_ciphertext=settings.refuse_ciphertext)
         relay = Relay(pipeline, sink and Recorder(sink, notify))
-        relay.is_watched = routing.is_upstream
+        relay.is_watched = connections.is_upstream
         started: Future[tuple[master.Master, int]] = Future()
-        serve = _serve(chosen, [relay, routing], settings.forward, started)
+        serve = _serve(chosen, [relay, connections], settings.forward, started)
         thread = threading.Thread(target=asyncio.run, args=(serve,), name="threadtap-proxy", daemon=True)
         thread.start()
         proxy, port = started.result()

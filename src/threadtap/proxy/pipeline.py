@@ -9,7 +9,7 @@ from threadtap.wire.exchange import Mode
 from threadtap.wire.jsondata import JsonObject, same_json
 from threadtap.wire.metadata import read_turn
 
-Transform = Callable[[JsonObject], JsonObject]
+BodyRewrite = Callable[[JsonObject], JsonObject]
 FAILURE_CODE = "threadtap_translation_failed"
 
 
@@ -18,7 +18,7 @@ class Pipeline:
         self,
         mode: Mode,
         notify: Callable[[str], None],
-        transforms: Sequence[Transform] = (),
+        transforms: Sequence[BodyRewrite] = (),
         *,
         refuse_ciphertext: bool = False,
     ) -> None:

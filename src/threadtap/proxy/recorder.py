@@ -1,17 +1,19 @@
-"""Hands finished exchanges to a sink on a thread of its own. A capture that fails only warns."""
+"""Keeps finished exchanges, on a thread of its own. A capture that fails only warns."""
 
 import asyncio
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from threadtap.errors import cause_of, with_traceback
 from threadtap.proxy.in_flight import Draft
+from threadtap.store.database import Store
 from threadtap.translate.advice import mode_advice
 from threadtap.wire.credentials import without_credentials
-from threadtap.wire.exchange import Sink, new_exchange_id, stated_session
+from threadtap.wire.exchange import Exchange, Sink, new_exchange_id, stated_session
 from threadtap.wire.limits import MAX_BACKLOG_BYTES
 
 # A short backlog keeps memory flat, and a killed proxy loses no more than it.
@@ -69,3 +71,27 @@ class Recorder:
         if not self._has_failed:
             self._has_failed = True
             self._notify(f"some exchanges are not being kept, but Codex is not affected: {cause}")
+
+
+@contextmanager
+def keeping(keep: str, watch: Sink = lambda exchange: None) -> Iterator[Sink]:
+    """The proxy's sink. `watch` sees every exchange, unredacted, even while the store fails."""
+    redact: Callable[[Exchange], Exchange] | None = None
+    if keep == "redacted":
+        from threadtap.redaction import Redactor
+
+        redact = Redactor().exchange
+    store: Store | None = None
+
+    def sink(exchange: Exchange) -> None:
+        nonlocal store
+        try:
+            if keep != "nothing":
+                # Opened here, so that a store that cannot be written warns instead of stopping Codex.
+                store = store or stack.enter_context(Store.open(write=True))
+                store.add(redact(exchange) if redact else exchange)
+        finally:
+            watch(exchange)
+
+    with ExitStack() as stack:
+        yield sink

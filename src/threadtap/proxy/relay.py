@@ -17,7 +17,7 @@ from threadtap.proxy.failsafe import fail_closed
 from threadtap.proxy.in_flight import Draft
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.recorder import Recorder
-from threadtap.proxy.transports.body_cache import Resent
+from threadtap.proxy.transports.body_cache import BodyCache
 from threadtap.proxy.transports.http import HttpCall
 from threadtap.proxy.transports.websocket import SocketCalls
 
@@ -45,7 +45,7 @@ class Relay:
         self.pipeline, self.recorder = pipeline, recorder
         self.is_watched: Callable[[http.Request], bool] = lambda request: True
         self._keeps_messages = keeps_messages
-        self._resent = Resent()
+        self._body_cache = BodyCache()
         self._calls: dict[str, HttpCall] = {}
         self._sockets: dict[str, SocketCalls] = {}
         fail_closed(self, lambda text: self.pipeline.notify(text))  # a stock addon swaps the pipeline
@@ -59,7 +59,7 @@ class Relay:
             return
         if self.recorder:
             await self.recorder.make_room()
-        call = self._calls[flow.id] = HttpCall(flow, self.pipeline, self._resent, self._record)
+        call = self._calls[flow.id] = HttpCall(flow, self.pipeline, self._body_cache, self._record)
         call.request()
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:

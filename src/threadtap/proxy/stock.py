@@ -1,4 +1,4 @@
-"""What the scripts in `addons/` share inside a stock mitmproxy: one relay, whichever of them loads first."""
+"""What the addons share inside a stock mitmproxy: one relay, whichever of them loads first."""
 
 import asyncio
 import contextlib

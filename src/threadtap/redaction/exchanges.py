@@ -1,6 +1,6 @@
 """Redacts whole exchanges."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Literal
 from urllib.parse import urlsplit
@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from threadtap.analysis.classify import classify_all
 from threadtap.analysis.tree import build_tree
 from threadtap.analysis.tree.agents import USER, all_agents
+from threadtap.errors import ThreadtapError
 from threadtap.redaction.masks import Masks
 from threadtap.redaction.values import Values
 from threadtap.redaction.vocabulary import CLIENT
@@ -108,8 +109,11 @@ class Redactor:
         )
 
 
-def redact(exchanges: Sequence[Exchange], include: Include = None) -> list[Exchange]:
-    """Under a new key."""
+def redact(exchanges: Iterable[Exchange], include: Include = None) -> list[Exchange]:
+    """Copies that hold only what the allow-list names, and the text that `include` asks for, under a new key."""
+    if include not in (None, "messages", "text"):
+        raise ThreadtapError(f"include is 'messages', 'text' or None, not {include!r}")
+    exchanges = list(exchanges)
     if include != "messages":
         return Redactor(() if include else None, all_text=include == "text").exchanges(exchanges)
     # Codex hands the children that it starts itself, such as a reviewer, the user's transcript as their task.

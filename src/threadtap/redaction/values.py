@@ -13,7 +13,7 @@ from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.items import looks_opaque, notification, read_notification, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object, to_json
 from threadtap.wire.metadata import TURN_METADATA, UUID
-from threadtap.wire.phrases import ROUTING_HEADER
+from threadtap.wire.phrases import ROUTING_HEADER, ROUTING_TEMPLATE
 
 
 class Values:
@@ -51,7 +51,7 @@ class Values:
     def text(self, text: str) -> str:
         if routing := ROUTING_HEADER.match(text):
             kind, recipient, sender = self.word(routing[1]), self._agent(routing[2]), self._agent(routing[3])
-            header = f"Message Type: {kind}\nTask name: {recipient}\nSender: {sender}\nPayload:\n"
+            header = ROUTING_TEMPLATE.format(kind=kind, recipient=recipient, sender=sender)
             return header + self._prose(text[routing.end() :])
         if report := read_notification({"role": "user", "content": text}):
             agent = self._value("agent_path", report.get("agent_path") or report.get("agent_id"))

@@ -30,7 +30,7 @@ def planned(query: Query, target: Target) -> Exchange:
 def send(query: Query, target: Target, session: str, on_event: Callable[[JsonObject], None]) -> Exchange:
     """The exchange, without its credentials. One that ends early keeps what arrived and says why."""
     exchange = _unanswered(query, target, session)
-    request, recorder, cut_short = exchange.client.request, Recorder(on_event), ""
+    request, recorder, cut_short = exchange.client.request, ReplyCollector(on_event), ""
     try:
         with (
             httpx.Client(timeout=TIMEOUT, mounts=NEVER_PROXIED, follow_redirects=False) as client,
@@ -54,7 +54,7 @@ def _unanswered(query: Query, target: Target, session: str) -> Exchange:
     return Exchange(new_exchange_id(), session, time.time(), Side(request), origin="replay")
 
 
-class Recorder:
+class ReplyCollector:
     def __init__(self, on_event: Callable[[JsonObject], None]) -> None:
         self.first_event_ms: float | None = None
         self._on_event = on_event

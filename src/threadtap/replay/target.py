@@ -20,7 +20,7 @@ OPENAI_HOSTS = tuple(urlsplit(url).hostname for url in (API_URL, CHATGPT_URL, FE
 
 
 @dataclass(frozen=True, slots=True)
-class Login:
+class Credential:
     source: str  # for messages
     headers: dict[str, str] = field(repr=False)  # empty: there is no key
     home: str = API_URL  # the server that issued it
@@ -30,10 +30,10 @@ class Login:
 @dataclass(frozen=True, slots=True)
 class Target:
     url: str = field(repr=False)  # its query can hold a key
-    login: Login
+    login: Credential
 
 
-def find_login(variable: str | None, from_codex: bool) -> Login:
+def find_credential(variable: str | None, from_codex: bool) -> Credential:
     if variable and from_codex:
         raise ThreadtapError("choose one of --api-key-env and --codex-login")
     if from_codex:
@@ -43,10 +43,10 @@ def find_login(variable: str | None, from_codex: bool) -> Login:
     if variable and not key:
         # Not quoted, since it may be the key itself.
         raise ThreadtapError("the variable that --api-key-env names is not set; give its name, not its value")
-    return Login(f"${name}", _bearer(key) if key else {}, _home_of(key), is_named=bool(variable))
+    return Credential(f"${name}", _bearer(key) if key else {}, _home_of(key), is_named=bool(variable))
 
 
-def find_target(exchange: Exchange, upstream: str | None, login: Login) -> Target:
+def find_target(exchange: Exchange, upstream: str | None, login: Credential) -> Target:
     saved = urlsplit((exchange.server or exchange.client).request.url)
     endpoint = COMPACT if saved.path.endswith(COMPACT) else ENDPOINT
     if upstream is not None:
@@ -85,16 +85,16 @@ def _under(base_url: str, endpoint: str) -> str:
     return parts._replace(path=parts.path.rstrip("/").removesuffix(endpoint) + endpoint).geturl()
 
 
-def _codex_login() -> Login:
+def _codex_login() -> Credential:
     path = codex_home() / "auth.json"
     saved = parse_object(path.read_bytes(), str(path)) if path.is_file() else {}
     tokens, key = as_object(saved.get("tokens")), as_text(saved.get("OPENAI_API_KEY"))
     if (token := as_text(tokens.get("access_token"))) and not (key and saved.get("auth_mode") != "chatgpt"):
         account = as_text(tokens.get("account_id"))
         headers = _bearer(token) | ({"chatgpt-account-id": account} if account else {})
-        return Login("Codex's ChatGPT login", headers, CHATGPT_URL)
+        return Credential("Codex's ChatGPT login", headers, CHATGPT_URL)
     if key:
-        return Login("Codex's API key", _bearer(key), _home_of(key))
+        return Credential("Codex's API key", _bearer(key), _home_of(key))
     raise ThreadtapError(f"{path} holds no login; run `codex login`, or use --api-key-env if Codex uses the keyring")
 
 

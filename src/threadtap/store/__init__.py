@@ -1,1 +1,1 @@
-"""SQLite captures, and readers of other tools' files."""
+"""The SQLite store of captures. `database.py` is the way in."""

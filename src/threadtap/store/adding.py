@@ -1,4 +1,4 @@
-"""Files one exchange: its record, its summary, and the totals of its session and thread."""
+"""Adds one exchange: its record, its summary, and the totals of its session and thread."""
 
 import sqlite3
 from typing import Any
@@ -13,9 +13,10 @@ from threadtap.wire.exchange import Exchange
 from threadtap.wire.items import input_items, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text
 from threadtap.wire.metadata import Turn
+from threadtap.wire.phrases import ROUTING_OPENING
 
 TITLE_LENGTH = 120
-AGENT_SIGNS = (b"agent", b"collaboration", b"Message Type: ", b"call_tt_")
+AGENT_SIGNS = (b"agent", b"collaboration", ROUTING_OPENING.encode(), b"call_tt_")
 LARGEST_COUNT = 1 << 40  # sums of these still fit SQLite's integers
 
 SESSION = """
@@ -37,7 +38,7 @@ TOTALS = """
     WHERE key = :thread_key"""
 
 
-def file_exchange(db: sqlite3.Connection, records: Records, exchange: Exchange) -> bool:
+def add_exchange(db: sqlite3.Connection, records: Records, exchange: Exchange) -> bool:
     if db.execute("SELECT 1 FROM exchanges WHERE id = ?", (exchange.id,)).fetchone():
         return False
     turn = exchange.turn

@@ -12,7 +12,7 @@ import orjson
 
 from threadtap.errors import ThreadtapError
 from threadtap.store import connection, listing
-from threadtap.store.adding import file_exchange
+from threadtap.store.adding import add_exchange
 from threadtap.store.pruning import fold_log, remove_sessions, used_bytes
 from threadtap.store.records import Records
 from threadtap.store.search import Hit, find_hits
@@ -85,7 +85,7 @@ class Store:
         """All or none; returns how many were new."""
         with self._writing():
             try:
-                return sum(file_exchange(self._db, self._records, exchange) for exchange in exchanges)
+                return sum(add_exchange(self._db, self._records, exchange) for exchange in exchanges)
             except (orjson.JSONEncodeError, RecursionError, UnicodeError) as error:
                 raise ThreadtapError(f"an exchange cannot be stored: {error}") from None
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from threadtap.wire.items import looks_opaque
 from threadtap.wire.jsondata import embedded_object
+from threadtap.wire.phrases import MARKS
 
-UNSEARCHED_KEYS = frozenset(("id", "type", "role", "status", "internal_chat_message_metadata_passthrough"))
+UNSEARCHED_KEYS = frozenset(("id", "type", "role", "status", MARKS))
 PIECE_LENGTH = 4096
 TOKEN_SIGN = "[token]"
 SHORTEST_TOKEN = 65  # a SHA-256 in hex stays searchable; a Fernet token has 100 characters or more

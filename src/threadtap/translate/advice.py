@@ -1,7 +1,7 @@
 """What the user should know about a thread: what is not translated, and whether it needs another mode."""
 
 from threadtap.translate.mail import delivered_mail
-from threadtap.translate.surface import Surface
+from threadtap.translate.surface import V2Surface
 from threadtap.wire.agent_calls import PROXY_CALL
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text
@@ -21,7 +21,7 @@ UNKNOWN_TOOL = (
 )
 
 
-def surface_notices(surface: Surface, *, to_v1: bool) -> list[str]:
+def surface_notices(surface: V2Surface, *, to_v1: bool) -> list[str]:
     """The same for each request. The proxy tells the user each notice once."""
     if surface.is_flat_v2:
         return [FLAT_V2]

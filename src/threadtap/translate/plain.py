@@ -4,7 +4,7 @@ import re
 
 from threadtap.translate import marks
 from threadtap.translate.mail import as_written, distinct_from_tokens
-from threadtap.translate.surface import Surface, is_role_text, with_developer_text, with_namespace
+from threadtap.translate.surface import V2Surface, is_role_text, with_developer_text, with_namespace
 from threadtap.wire.items import looks_opaque
 from threadtap.wire.jsondata import JsonObject, as_text, embedded_object, to_json
 from threadtap.wire.tools import PLAIN_NAMESPACE, V2_NAMESPACE, V2_TOOLS, called_tool, members, parameters_of
@@ -12,14 +12,14 @@ from threadtap.wire.tools import PLAIN_NAMESPACE, V2_NAMESPACE, V2_TOOLS, called
 PLAIN_TEXT = "encrypted_function_args"
 
 
-def free_namespace(surface: Surface) -> str:
+def free_namespace(surface: V2Surface) -> str:
     name = PLAIN_NAMESPACE
     while name in surface.names - {surface.namespace}:
         name += "_"
     return name
 
 
-def to_plain_surface(body: JsonObject, surface: Surface) -> JsonObject:
+def to_plain_surface(body: JsonObject, surface: V2Surface) -> JsonObject:
     free = free_namespace(surface)
     names = f"(?:{re.escape(surface.namespace)}|{V2_NAMESPACE})"
     mention = re.compile(rf"\b{names}(?=(?:\.|__)(?:{'|'.join(V2_TOOLS)})\b)")
@@ -63,7 +63,7 @@ def to_server_call(call: JsonObject, tool: str, free: str) -> JsonObject:
     return {name: value for name, value in call.items() if name != PLAIN_TEXT} | {"name": tool, "namespace": free}
 
 
-def to_client_call(call: JsonObject, surface: Surface) -> JsonObject:
+def to_client_call(call: JsonObject, surface: V2Surface) -> JsonObject:
     """Also in mode v1, where a model may imitate the calls of a thread that began in another mode."""
     tool = called_tool(call, free_namespace(surface))
     if tool is None and not holds_ciphertext(call):

@@ -24,7 +24,7 @@ NESTED_V2_TOOLS = ("__followup_task(", "__interrupt_agent(")  # as `exec` descri
 
 
 @dataclass(frozen=True, slots=True)
-class Surface:
+class V2Surface:
     v2: JsonObject  # the latest V2 namespace; empty for V1, a leaf child, or a request without tools
     has_exec: bool  # in a Lite tool list, where V1 nests its tools
     nests_v2: bool  # Codex itself puts the V2 tools in `exec`, and then sends plain text
@@ -57,11 +57,11 @@ class Surface:
         return as_text(self.v2.get("name")) or V2_NAMESPACE
 
 
-def read_surface(body: JsonObject) -> Surface:
+def read_surface(body: JsonObject) -> V2Surface:
     listed = [(path, tool) for path, tools in tool_lists(body) for tool in tools]
     execs = [(path, tool) for path, outer in listed for tool in (outer, *members(outer)) if _is_exec(tool)]
     v2 = next((tool for _, tool in reversed(listed) if is_v2_namespace(tool)), {})
-    return Surface(
+    return V2Surface(
         v2=v2,
         has_exec=any(path != ".tools" for path, _ in execs),
         nests_v2=not v2
@@ -120,7 +120,7 @@ def with_developer_text(
     return changed
 
 
-def to_v1_surface(body: JsonObject, surface: Surface, is_child: bool) -> JsonObject:
+def to_v1_surface(body: JsonObject, surface: V2Surface, is_child: bool) -> JsonObject:
     """A V1 child has no agent tools."""
     declared = not is_child and not surface.has_exec
     delegates = bool(surface.v2) and not is_child

@@ -16,7 +16,7 @@ from threadtap.translate.bridge.planner import Planner
 from threadtap.translate.mail import to_plain_message, to_v1_message
 from threadtap.translate.reply import BridgeRewriter, Rewriter
 from threadtap.translate.reviewer import Reviews
-from threadtap.translate.surface import Surface, read_surface, to_v1_surface
+from threadtap.translate.surface import V2Surface, read_surface, to_v1_surface
 from threadtap.wire.events import response_events
 from threadtap.wire.exchange import Mode
 from threadtap.wire.items import input_items
@@ -109,7 +109,7 @@ class Translator:
         inboxes = self._memory.of(turn.parent_thread_id).inboxes
         return inboxes[history.own_path].read(history.messages)
 
-    def _with_model_v2_calls(self, history: History, surface: Surface, *, every_call: bool) -> list[JsonObject]:
+    def _with_model_v2_calls(self, history: History, surface: V2Surface, *, every_call: bool) -> list[JsonObject]:
         """The folded history. A V2 call with a plain message must leave the namespace whose messages are tokens."""
         items, free, is_sealed = history.folded(), plain.free_namespace(surface), history.has_sealed_mail
         for index, item in enumerate(items):

@@ -10,11 +10,10 @@ from threadtap.analysis.item_text import item_text, item_title
 from threadtap.analysis.tokens import Sighting, TokenFinder, item_tokens, masked, masked_text
 from threadtap.formats.threadtap_json import SharedValues
 from threadtap.wire.agent_calls import PROXY_CALL
-from threadtap.wire.events import output_items
+from threadtap.wire.events import failure, output_items, usage
 from threadtap.wire.exchange import Exchange, Side
 from threadtap.wire.items import input_items, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text
-from threadtap.wire.outcome import failure, usage
 from threadtap.wire.phrases import SETTING_OPENINGS
 from threadtap.wire.placeholders import opens_with
 from threadtap.wire.tools import TOOL_LIST_ITEMS, tool_lists

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from threadtap.wire.events import last_response, output_items
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, as_text, same_json
+from threadtap.wire.phrases import MARKS
 
 CREATE = "response.create"
 PREVIOUS = "previous_response_id"
 LOST_CHAIN = "previous_response_not_found"  # the error on which Codex sends everything again
 # What Codex adds to a model's item, or drops from it, and still takes for the same item when it sends a delta itself.
-BOOKKEEPING = ("internal_chat_message_metadata_passthrough", "status")
+BOOKKEEPING = (MARKS, "status")
 PART_BOOKKEEPING = ("annotations", "logprobs")
 
 

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal
 
 from threadtap.wire.jsondata import JsonObject
@@ -64,6 +65,15 @@ class Exchange:
     def turn(self) -> Turn:
         request = self.client.request
         return read_turn(request.body, header(request.headers, TURN_METADATA))
+
+
+class SideName(StrEnum):
+    client = "client"
+    server = "server"
+
+    def of(self, exchange: Exchange) -> Side | None:
+        """None for the server's side of a request that the proxy answered."""
+        return exchange.client if self is SideName.client else exchange.server
 
 
 Sink = Callable[[Exchange], None]

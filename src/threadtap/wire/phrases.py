@@ -19,6 +19,8 @@ V2_ORIGIN = "collaboration"
 TOOLS_KIND = "tools.deferred_namespaces"
 
 # Messages between agents.
+ROUTING_OPENING = "Message Type: "
+ROUTING_TEMPLATE = ROUTING_OPENING + "{kind}\nTask name: {recipient}\nSender: {sender}\nPayload:\n"
 ROUTING_HEADER = re.compile(r"Message Type: (\w+)\nTask name: (.*)\nSender: (.*)\nPayload:\n?")
 ERRORED = "Agent errored: "
 ERROR_ADVICE = "\n\nThis agent's turn failed."

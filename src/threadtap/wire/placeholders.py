@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 
 from threadtap.wire.phrases import DEFERRED_TOOLS, OPENINGS, SEARCH_SOURCES, TOOLS_TAG, V1_IN_SEARCH
-from threadtap.wire.token import Token, read_token
+from threadtap.wire.token import Token, read_any_token
 from threadtap.wire.tools import V1_NAMESPACE, V1_TOOLS, V2_NAMESPACE, V2_TOOLS
 
 MENTIONS = (  # these count anywhere in a text
@@ -60,7 +60,7 @@ def token_structure(token: str) -> Token:
     """Of a real token in any format, or of its placeholder."""
     found = TOKEN_PLACEHOLDER.fullmatch(token)
     if not found:
-        return read_token(token)
+        return read_any_token(token)
     timestamp, size, characters, fingerprint = found.groups()
     if size is None:
         return Token(fingerprint, int(characters), why_not_fernet=NOT_RECORDED)

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-Entry = TypeVar("Entry")
+Kept = TypeVar("Kept")
 MOST_ENTRIES = 8  # a root, and as many children as usually run at once
 
 
-class Recent(Generic[Entry]):
+class Recent(Generic[Kept]):
     def __init__(self) -> None:
-        self._entries: list[Entry] = []
+        self._entries: list[Kept] = []
 
-    def take(self, fits: Callable[[Entry], bool]) -> Entry | None:
+    def take(self, fits: Callable[[Kept], bool]) -> Kept | None:
         """Removes it, so that work that fails halfway leaves nothing behind."""
         for index in reversed(range(len(self._entries))):
             if fits(self._entries[index]):
                 return self._entries.pop(index)
         return None
 
-    def keep(self, entry: Entry) -> None:
+    def keep(self, entry: Kept) -> None:
         self._entries = [*self._entries, entry][-MOST_ENTRIES:]

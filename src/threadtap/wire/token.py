@@ -95,7 +95,7 @@ def read_fernet(text: str) -> Token:
     return Token(fingerprint(text), len(text), int.from_bytes(data[1:9]), len(data))
 
 
-def read_token(text: str) -> Token:
+def read_any_token(text: str) -> Token:
     """A string that is known to be a token, in whichever format."""
     try:
         return read_fernet(text)

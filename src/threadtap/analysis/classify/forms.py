@@ -79,22 +79,22 @@ def _markers(schema: object, path: str) -> Iterator[str]:
             yield from _markers(member, f"{path}.{name}" if name.isidentifier() else f"{path}[{to_json(name)}]")
 
 
-def spawn_calls(clues: Placed, surface: Surface) -> Iterator[Form]:
-    for path, clue in clues:
-        if clue.call and clue.call.tool == "spawn_agent":
-            yield _form("direct", path, clue.call.message if clue.call.encrypted else "")
+def spawn_calls(agent_items: Placed, surface: Surface) -> Iterator[Form]:
+    for path, about in agent_items:
+        if about.call and about.call.tool == "spawn_agent":
+            yield _form("direct", path, about.call.message if about.call.encrypted else "")
         # On a V2 client, a script that names V1's tools is the bridge's wrapper, and a direct call follows.
-        elif ("v2", "spawn_agent") in clue.nested or (("v1", "spawn_agent") in clue.nested and surface != "v2"):
+        elif ("v2", "spawn_agent") in about.nested or (("v1", "spawn_agent") in about.nested and surface != "v2"):
             yield _form("exec-nested", path, "")
 
 
 def child_task(history: Placed, surface: Surface) -> Form | None:
     """The latest one: a fork also holds what its parent was told."""
-    for path, clue in reversed(history):
-        if clue.mail and clue.mail.kind in TASK_KINDS:
-            token = clue.mail.payload if clue.mail.encrypted else ""
-            return _form("agent_message" if clue.mail_is_item else "user_message", path, token)
-        if clue.said and surface == "v1":
+    for path, about in reversed(history):
+        if about.mail and about.mail.kind in TASK_KINDS:
+            token = about.mail.payload if about.mail.encrypted else ""
+            return _form("agent_message" if about.mail_is_item else "user_message", path, token)
+        if about.said and surface == "v1":
             return _form("user_message", path, "")
     return None
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from threadtap.analysis.agent_items import V1_SPAWN, Clue
+from threadtap.analysis.agent_items import V1_SPAWN, AgentItem
 from threadtap.wire.jsondata import JsonObject, as_object, as_text
 from threadtap.wire.phrases import DEFERRED_TOOLS, SEARCH_SOURCES, V1_IN_SEARCH
 from threadtap.wire.tools import V1_NAMESPACE, V2_NAMESPACE, is_flat_v2_spawn, is_v2_namespace, members, tool_lists
 
 Surface = Literal["v1", "v2", "none", "unknown"]
 Sign = tuple[Surface, str]
-Placed = list[tuple[str, Clue]]
+Placed = list[tuple[str, AgentItem]]
 Tools = list[tuple[str, JsonObject]]
 STATED: dict[str, Surface] = {"v1": "v1", "v2": "v2", "disabled": "none"}
 NESTED_NAMES = "code_mode_tool_names"  # in the turn metadata of Codex 0.146
@@ -61,20 +61,20 @@ def _offered(tools: Tools, history: Placed, metadata: JsonObject) -> Iterator[Si
         yield "v1", f"the turn metadata lists {V1_SPAWN} in {NESTED_NAMES}"
 
 
-def _used(clues: Placed) -> Iterator[Sign]:
+def _used(agent_items: Placed) -> Iterator[Sign]:
     """A script that names a tool is no sign: the model may only be trying."""
-    for path, clue in clues:
-        if clue.call:
-            yield clue.call.version, f"{path} calls {clue.call.namespace}.{clue.call.tool}"
-        elif clue.mail:
+    for path, about in agent_items:
+        if about.call:
+            yield about.call.version, f"{path} calls {about.call.namespace}.{about.call.tool}"
+        elif about.mail:
             yield "v2", f"{path} is a V2 agent message"
-        elif clue.notification:
+        elif about.notification:
             yield "v1", f"{path} is a V1 subagent notification"
 
 
 def _child_without_signs(history: Placed) -> Sign:
-    tasks = [path for path, clue in history if clue.said]
-    if tasks and not any(clue.compacted or clue.v2_role for _, clue in history):
+    tasks = [path for path, about in history if about.said]
+    if tasks and not any(about.compacted or about.v2_role for _, about in history):
         return "v1", f"a spawned child has its task in a user message, {tasks[-1]}, and V2 sends an agent message"
     return "unknown", "a spawned child with neither agent tools nor its task in the request"
 
@@ -82,9 +82,9 @@ def _child_without_signs(history: Placed) -> Sign:
 def _without_signs(tools: Tools, history: Placed, metadata: JsonObject) -> Sign:
     if not tools:
         return "unknown", "no tools are declared"
-    for path in (path for path, clue in history if clue.v2_role):
+    for path in (path for path, about in history if about.v2_role):
         return "unknown", f"{path} gives a V2 role, but no V2 tools are declared: they are deferred, or were removed"
-    if any(clue.lists_deferred for _, clue in history):
+    if any(about.lists_deferred for _, about in history):
         return "none", "no agent tools are declared, nor named among the deferred namespaces"
     for path, tool in tools:
         description = as_text(tool.get("description"))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
-from threadtap.analysis.agent_items import ClueReader
+from threadtap.analysis.agent_items import AgentItemReader
 from threadtap.analysis.classify import forms
 from threadtap.analysis.classify.forms import Form, Layout
 from threadtap.analysis.classify.surface import Placed, Surface, declared_tools, judge_surface
@@ -15,7 +15,7 @@ from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
 from threadtap.wire.metadata import TURN_METADATA, Turn, read_turn
 
-Agent = Literal["root", "child", "unknown"]
+RootOrChild = Literal["root", "child", "unknown"]
 IN_REPLY = "output"
 SUBAGENT_HEADER = "x-openai-subagent"
 SPAWNED_KINDS = ("", "thread_spawn", "collab_spawn")  # Codex also starts children of its own, such as a reviewer
@@ -34,7 +34,7 @@ class Classification:
     layout: Layout | None
     lite_header: bool | None
     encrypted_markers: list[str]
-    agent: Agent
+    agent: RootOrChild
     spawned: bool
     spawn_calls: list[Form]  # in the history, then in the reply
     child_task: Form | None
@@ -56,17 +56,20 @@ class Classification:
         return fields | {"server": self.server and self.server.as_json()}
 
 
-def classify(exchange: Exchange, reader: ClueReader | None = None) -> Classification:
-    """From this exchange alone."""
-    reader = reader or ClueReader()
+def classify(exchange: Exchange) -> Classification:
+    """Which multi-agent surface a request uses, and why, judged from this exchange alone."""
+    return _classify(exchange, AgentItemReader())
+
+
+def _classify(exchange: Exchange, reader: AgentItemReader) -> Classification:
     server = _classify_side(exchange, exchange.rewritten, reader) if exchange.rewritten else None
     return replace(_classify_side(exchange, exchange.client, reader), server=server)
 
 
 def classify_all(exchanges: Sequence[Exchange]) -> list[Classification]:
     """In the same order, with what one request leaves open settled by the others."""
-    reader = ClueReader()
-    alone = [classify(exchange, reader) for exchange in exchanges]
+    reader = AgentItemReader()
+    alone = [_classify(exchange, reader) for exchange in exchanges]
     servers = iter(_sharpened([each.server for each in alone if each.server]))
     return [replace(each, server=next(servers)) if each.server else each for each in _sharpened(alone)]
 
@@ -76,7 +79,7 @@ def turn_metadata(request: Request) -> JsonObject:
     return embedded_object(in_body or header(request.headers, TURN_METADATA))
 
 
-def _classify_side(exchange: Exchange, side: Side, reader: ClueReader) -> Classification:
+def _classify_side(exchange: Exchange, side: Side, reader: AgentItemReader) -> Classification:
     request, body, metadata = side.request, side.request.body or {}, turn_metadata(side.request)
     turn, tools = read_turn(body, header(request.headers, TURN_METADATA)), declared_tools(body)
     history, reply = reader.read(input_items(body), ".input"), reader.read(output_items(side.reply.events), IN_REPLY)
@@ -117,14 +120,14 @@ def _classify_side(exchange: Exchange, side: Side, reader: ClueReader) -> Classi
     )
 
 
-def _judge_agent(turn: Turn, subagent: str, history: Placed) -> tuple[Agent, str]:
+def _judge_agent(turn: Turn, subagent: str, history: Placed) -> tuple[RootOrChild, str]:
     if turn.parent_thread_id:
         return "child", "the turn metadata names a parent thread"
     if subagent:
         return "child", f"the request says it is from a subagent of the kind {subagent}"
     if turn.thread_id:
         return "root", "the turn metadata names a thread and no parent"
-    for path in (path for path, clue in history if clue.mail and clue.mail.kind in forms.TASK_KINDS):
+    for path in (path for path, about in history if about.mail and about.mail.kind in forms.TASK_KINDS):
         return "child", f"{path} is a task from another agent"
     return "unknown", "there is no turn metadata"
 

@@ -8,8 +8,8 @@ from threadtap.analysis.classify.surface import Surface
 from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.token import Token
 
-Kind = Literal["prompt", "task", "message", "interrupt", "close", "resume", "answer", "error", "compaction"]
-Status = Literal["completed", "errored", "interrupted", "closed", "unfinished", "unknown"]
+EventKind = Literal["prompt", "task", "message", "interrupt", "close", "resume", "answer", "error", "compaction"]
+AgentStatus = Literal["completed", "errored", "interrupted", "closed", "unfinished", "unknown"]
 ROOT = "/root"
 USER = "user"
 REVIEWER = "reviewer"
@@ -19,7 +19,7 @@ SHORT_THREAD = 8
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    kind: Kind
+    kind: EventKind
     at: float  # Unix seconds
     exchange: str  # where it was sent, or failing that where it arrived
     sender: str  # an agent's path, or "user"
@@ -53,7 +53,7 @@ class Agent:
     model: str = ""
     version: Surface = "unknown"  # on Codex's side of the proxy
     mode: str = "observe"  # as soon as the proxy has rewritten any of its traffic, the mode that did
-    status: Status = "unknown"
+    status: AgentStatus = "unknown"
     is_reviewer: bool = False  # of its parent's requests for approval. Codex starts it, and no agent delegates to it
     model_calls: int = 0
     input_tokens: int = 0

@@ -38,7 +38,7 @@ class TreeBuilder:
 
 
 def build_tree(exchanges: Iterable[Exchange]) -> list[Agent]:
-    """With whole texts."""
+    """The root agents, each with its children and the whole text of what passed between them."""
     builder = TreeBuilder(text_limit=None)
     for exchange in exchanges:
         builder.add(exchange)

@@ -4,14 +4,18 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 
-from threadtap.analysis.tree.agents import ROOT, UNNAMED, USER, Agent, Status
-from threadtap.analysis.tree.note import Note
-from threadtap.analysis.tree.thread_log import ThreadLog
+from threadtap.analysis.tree.agents import ROOT, UNNAMED, USER, Agent, AgentStatus
+from threadtap.analysis.tree.thread_log import Note, ThreadLog
 from threadtap.errors import ThreadtapError
 
 DEEPEST = 64  # Codex nests a few levels; a file can claim any number
 TOO_DEEP = f"the agents are nested more than {DEEPEST} deep"
-ENDINGS: dict[str, Status] = {"answer": "completed", "error": "errored", "interrupt": "interrupted", "close": "closed"}
+ENDINGS: dict[str, AgentStatus] = {
+    "answer": "completed",
+    "error": "errored",
+    "interrupt": "interrupted",
+    "close": "closed",
+}
 
 
 class Team:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import orjson
 
-from threadtap.analysis.agent_items import NOTHING, Clue, read_clue
+from threadtap.analysis.agent_items import NOTHING, AgentItem, read_agent_item
 from threadtap.wire.items import OUTPUT_TYPES
 from threadtap.wire.jsondata import JsonObject
 
@@ -20,21 +20,21 @@ class HistoryCursor:
         self._repeats: Counter[int] = Counter()
         self._seen: set[tuple[int, int, int]] = set()
 
-    def gained(self, items: list[JsonObject]) -> Iterator[tuple[JsonObject, Clue]]:
-        """The items with a clue that were not met before, and the tool outputs among them."""
+    def gained(self, items: list[JsonObject]) -> Iterator[tuple[JsonObject, AgentItem]]:
+        """The items that concern agents and were not met before, and the tool outputs among them."""
         extends = 0 < self._length <= len(items) and _digest(items[self._length - 1]) == self._last
-        fresh = [(item, read_clue(item)) for item in items[self._length if extends else 0 :]]
+        fresh = [(item, read_agent_item(item)) for item in items[self._length if extends else 0 :]]
         if not extends:
             self._repeats.clear()
-            compactions = [index for index, (_, clue) in enumerate(fresh) if clue.compacted]
+            compactions = [index for index, (_, about) in enumerate(fresh) if about.compacted]
             self._epoch = _digest(fresh[compactions[-1]][0]) if compactions else 0
             if compactions and not self.is_new:  # what stands before a summary is a copy, under a new id
                 del fresh[: compactions[-1]]
         if items:
             self.is_new, self._length, self._last = False, len(items), _digest(items[-1])
-        for item, clue in fresh:
-            if item.get("type") in OUTPUT_TYPES or (clue is not NOTHING and self._is_unseen(item)):
-                yield item, clue
+        for item, about in fresh:
+            if item.get("type") in OUTPUT_TYPES or (about is not NOTHING and self._is_unseen(item)):
+                yield item, about
 
     def _is_unseen(self, item: JsonObject) -> bool:
         """Without ids, an agent that says "done" twice sends two equal items."""

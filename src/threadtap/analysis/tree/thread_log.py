@@ -1,24 +1,26 @@
 """One thread's own account: what it sent, what it received, and how it ended."""
 
+import itertools
 import re
+from dataclasses import dataclass, field
 
-from threadtap.analysis.agent_items import Clue, read_clue
+from threadtap.analysis.agent_items import AgentItem, read_agent_item
 from threadtap.analysis.classify import classify
 from threadtap.analysis.classify.forms import TASK_KINDS
-from threadtap.analysis.tree.agents import REVIEWER, ROOT, USER, Agent, Kind, Status
+from threadtap.analysis.tokens import masked_text
+from threadtap.analysis.tree.agents import REVIEWER, ROOT, USER, Agent, AgentStatus, Event, EventKind
 from threadtap.analysis.tree.new_items import HistoryCursor
-from threadtap.analysis.tree.note import Note
 from threadtap.wire.agent_calls import AgentCall
-from threadtap.wire.events import output_items
+from threadtap.wire.events import failure, final_answer, output_items, usage
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.items import FINAL_ANSWER, Mail, input_items, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
 from threadtap.wire.metadata import Turn
-from threadtap.wire.outcome import failure, final_answer, usage
 from threadtap.wire.phrases import ERRORED, PLANNED_ACTION, REVIEWER_KIND
 from threadtap.wire.placeholders import opens_with, read_redacted_text, token_structure
+from threadtap.wire.token import Token
 
-CALL_KINDS: dict[str, Kind] = {
+CALL_KINDS: dict[str, EventKind] = {
     "spawn_agent": "task",
     "followup_task": "task",
     "send_message": "message",
@@ -27,8 +29,34 @@ CALL_KINDS: dict[str, Kind] = {
     "close_agent": "close",
     "resume_agent": "resume",
 }
-STATED: dict[str, Status] = {"completed": "completed", "interrupted": "interrupted", "errored": "errored"}
+STATED: dict[str, AgentStatus] = {"completed": "completed", "interrupted": "interrupted", "errored": "errored"}
 NICKNAME = re.compile(r'"agent_id": ?"([^"]{1,80})", ?"nickname": ?"([^"]{1,80})"')
+
+
+@dataclass(slots=True)
+class Note:
+    """An event as one thread saw it, before it is joined with what the other thread saw."""
+
+    kind: EventKind
+    at: float
+    exchange: str
+    peer: str  # as this thread spells it; empty for its parent, or for a V1 child that has no id yet
+    text: str
+    characters: int
+    digest: int  # equal at both ends
+    token: Token | None
+    spawns: bool = False
+    role: str = ""
+    refusal: str = ""
+    asked_at: float = 0  # for an answer, when its request began
+    order: int = field(default_factory=itertools.count().__next__)
+
+    def as_event(self, sender: str, recipient: str) -> Event:
+        text = masked_text(self.text)
+        characters = len(text) + max(0, self.characters - len(self.text))
+        return Event(
+            self.kind, self.at, self.exchange, sender, recipient, text, characters, self.token, order=self.order
+        )
 
 
 class ThreadLog:
@@ -92,31 +120,31 @@ class ThreadLog:
         is_first = self._cursor.is_new
         gained = list(self._cursor.gained(items))
         if is_first and self.is_child:
-            gained = gained[self._inherited([clue for _, clue in gained]) :]
-        for item, clue in gained:
+            gained = gained[self._inherited([about for _, about in gained]) :]
+        for item, about in gained:
             at = exchange.started_at
-            if clue.call or clue.nested:
-                self._read_call(item, clue.call, at, exchange)
-            elif clue.mail:
-                self._read_mail(clue.mail, exchange)
-            elif clue.notification:
-                self._read_notification(clue.notification, exchange)
-            elif clue.said:
-                self._read_said(clue.said, exchange)
-            elif clue.compacted and exchange.transport == "rollout":  # which has no request for it
+            if about.call or about.nested:
+                self._read_call(item, about.call, at, exchange)
+            elif about.mail:
+                self._read_mail(about.mail, exchange)
+            elif about.notification:
+                self._read_notification(about.notification, exchange)
+            elif about.said:
+                self._read_said(about.said, exchange)
+            elif about.compacted and exchange.transport == "rollout":  # which has no request for it
                 self.own.append(self._note("compaction", at, exchange))
-            elif clue.aborted and self.is_child:
+            elif about.aborted and self.is_child:
                 self.received.append(self._note("interrupt", at, exchange))
             elif (call_id := as_text(item.get("call_id"))) in self._calls:
                 self._read_output(call_id, text_of(item))
 
-    def _inherited(self, clues: list[Clue]) -> int:
+    def _inherited(self, agent_items: list[AgentItem]) -> int:
         """How much of a child's first request is a fork of its parent's history."""
-        recipients = {index: clue.mail.recipient for index, clue in enumerate(clues) if clue.mail}
+        recipients = {index: about.mail.recipient for index, about in enumerate(agent_items) if about.mail}
         if recipients and self.agent.version != "v1":
             self.agent.path = self.agent.path or recipients[max(recipients)]
-            return next((index for index, path in recipients.items() if path == self.agent.path), len(clues))
-        return max((index for index, clue in enumerate(clues) if clue.said), default=0)
+            return next((index for index, path in recipients.items() if path == self.agent.path), len(agent_items))
+        return max((index for index, about in enumerate(agent_items) if about.said), default=0)
 
     def _read_call(self, item: JsonObject, call: AgentCall | None, at: float, exchange: Exchange) -> None:
         self._delegated = True
@@ -143,7 +171,7 @@ class ThreadLog:
             note.refusal = text[: self._text_limit]
 
     def _read_mail(self, mail: Mail, exchange: Exchange) -> None:
-        kind: Kind = "task" if mail.kind in TASK_KINDS else "message"
+        kind: EventKind = "task" if mail.kind in TASK_KINDS else "message"
         text = mail.payload
         if mail.kind == FINAL_ANSWER:
             kind, text = ("error", text.removeprefix(ERRORED)) if opens_with(text, ERRORED) else ("answer", text)
@@ -153,7 +181,7 @@ class ThreadLog:
 
     def _read_notification(self, report: JsonObject, exchange: Exchange) -> None:
         for state, text in as_object(report.get("status")).items():
-            kind: Kind = "error" if state == "errored" else "answer"
+            kind: EventKind = "error" if state == "errored" else "answer"
             peer = as_text(report.get("agent_path") or report.get("agent_id"))
             self.received.append(self._note(kind, exchange.started_at, exchange, peer, as_text(text)))
 
@@ -162,7 +190,7 @@ class ThreadLog:
             # It is sent its parent's transcript, and then what it is to judge.
             self.received.append(self._note("task", exchange.started_at, exchange, text=actions[-1]))
         elif self.is_child:
-            kind: Kind = "message" if self.received else "task"
+            kind: EventKind = "message" if self.received else "task"
             self.received.append(self._note(kind, exchange.started_at, exchange, text=text))
         else:
             self._read_prompt(text, exchange)
@@ -178,9 +206,9 @@ class ThreadLog:
     def _read_reply(self, exchange: Exchange, at: float) -> None:
         reply = exchange.client.reply
         for item in output_items(reply.events):
-            if (clue := read_clue(item)).call or clue.nested:
-                self._read_call(item, clue.call, at, exchange)
-        status: Status = "unfinished"
+            if (about := read_agent_item(item)).call or about.nested:
+                self._read_call(item, about.call, at, exchange)
+        status: AgentStatus = "unfinished"
         last_word = None
         if (answer := final_answer(reply)) is not None:
             status, last_word = "completed", self._note("answer", at, exchange, text=answer)
@@ -197,7 +225,7 @@ class ThreadLog:
         self.agent.status = STATED.get(as_text(exchange.stated.get("status")), self.agent.status)
 
     def _note(
-        self, kind: Kind, at: float, exchange: Exchange, peer: str = "", text: str = "", *, encrypted: bool = False
+        self, kind: EventKind, at: float, exchange: Exchange, peer: str = "", text: str = "", *, encrypted: bool = False
     ) -> Note:
         if encrypted:
             return Note(kind, at, exchange.id, peer, "", 0, hash(text), token_structure(text))

@@ -5,14 +5,10 @@ from typing import Annotated
 
 import typer
 
-from threadtap.cli.commands.matrix import CodexPath
+from threadtap.cli.options import CodexPath, Json
 from threadtap.cli.terminal import say, say_json_lines
 
 MARGIN = " " * 20
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(doctor)
 
 
 def doctor(
@@ -21,14 +17,14 @@ def doctor(
         typer.Argument(metavar="-- codex ARGS", help="A Codex command line, for its -m, -p and -c."),
     ] = None,
     codex: CodexPath = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Check Codex, its login, route and agent version, and try the translation offline.
 
     Exits with 1 if there is a problem.
     """
     from threadtap.codex.arguments import split_command
-    from threadtap.codex.checkup import examine
+    from threadtap.doctor import examine
 
     program, arguments = split_command(words or [])
     healthy = True

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import orjson
 import typer
 
-from threadtap.cli.commands.transform import PROGRAM_HELP
-from threadtap.cli.terminal import inert, say, say_json_lines, warn
+from threadtap.cli.options import PROGRAM_HELP, SOURCE_HELP
+from threadtap.cli.terminal import say, say_json_lines, source_reader, warn
 from threadtap.errors import ThreadtapError
-from threadtap.sources import SOURCE_HELP, SideName, load_exchange
+from threadtap.text import inert
+from threadtap.wire.exchange import SideName
 
 if TYPE_CHECKING:
     from threadtap.replay.query import Query
@@ -18,10 +19,6 @@ if TYPE_CHECKING:
     from threadtap.wire.jsondata import JsonObject
 
 SIGINT_EXIT_CODE = 130
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(replay)
 
 
 def replay(
@@ -50,14 +47,14 @@ def replay(
 ) -> None:
     """Send a saved query again, store the reply and sum it up. No tool is run."""
     from threadtap.replay.query import saved_query
-    from threadtap.replay.target import find_login, find_target
+    from threadtap.replay.target import find_credential, find_target
     from threadtap.transforms import load_transform
     from threadtap.wire.events import last_response
 
     if compare and not transforms and not model:
         raise ThreadtapError("--compare needs a change to compare with: add --transform or --model")
     programs = [load_transform(name) for name in transforms or ()]
-    exchange = load_exchange(source)
+    exchange = source_reader().one_exchange(source)
     if exchange.transport == "rollout":
         raise ThreadtapError("a rollout lacks the request's tools and settings, so it cannot be replayed")
     if not (saved := side.of(exchange)):
@@ -71,7 +68,7 @@ def replay(
         warn("the transformed query is the same as the original")
     queries = {"original": original} if compare or not is_changed else {}
     queries |= {"transformed": changed} if is_changed else {}
-    target = find_target(exchange, upstream, find_login(api_key_env, codex_login))
+    target = find_target(exchange, upstream, find_credential(api_key_env, codex_login))
     if dry_run:
         _show_plan(queries, target, as_json)
     else:

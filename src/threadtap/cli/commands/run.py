@@ -10,11 +10,6 @@ from threadtap.cli.proxy_options import Keep, ModeName
 from threadtap.errors import ThreadtapError
 
 
-def register(app: typer.Typer) -> None:
-    # Options end at the first word, so `threadtap run codex -m …` works without the dashes too.
-    app.command(context_settings={"allow_interspersed_args": False})(run)
-
-
 def run(
     words: Annotated[
         list[str] | None,
@@ -34,13 +29,13 @@ def run(
     import tempfile
     from pathlib import Path
 
-    from threadtap.cli.keeping import keeping
     from threadtap.cli.views.run_report import RunReport
     from threadtap.codex.arguments import split_command
     from threadtap.codex.binary import find_codex
     from threadtap.codex.launch import UsersCodex
     from threadtap.codex.process import exit_like, run_in_foreground
     from threadtap.proxy.master import running_proxy
+    from threadtap.proxy.recorder import keeping
 
     program, arguments = split_command(words or [])
     codex = UsersCodex.inspect(find_codex(program), arguments)

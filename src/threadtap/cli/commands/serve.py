@@ -10,7 +10,7 @@ import typer
 
 from threadtap.cli import proxy_options
 from threadtap.cli.proxy_options import Keep, ModeName
-from threadtap.cli.terminal import say, warn
+from threadtap.cli.terminal import say, source_reader, warn
 from threadtap.errors import ThreadtapError
 
 if TYPE_CHECKING:
@@ -19,10 +19,6 @@ if TYPE_CHECKING:
 
 DEFAULT_PORT = 8741
 PLAYBACK_HELP = "Answer from this recording (a stored session or a file), with no upstream."
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(serve)
 
 
 def serve(
@@ -42,8 +38,8 @@ def serve(
     Prints its URL on stdout; on stderr, the Codex setting that points at it, then a line for each exchange.
     """
     from threadtap.analysis.headlines import describe
-    from threadtap.cli.keeping import keeping
     from threadtap.proxy.master import running_proxy
+    from threadtap.proxy.recorder import keeping
     from threadtap.store.connection import default_home
 
     stop, codex = threading.Event(), None
@@ -81,9 +77,8 @@ def serve(
 
 def _start_playback(stack: contextlib.ExitStack, source: str) -> tuple[str, ModeName]:
     from threadtap.replay.playback.server import playback_server, recorded_mode
-    from threadtap.sources import load_exchanges
 
-    exchanges = load_exchanges(source)
+    exchanges = source_reader().exchanges(source)
     return stack.enter_context(playback_server(exchanges, warn)), ModeName(recorded_mode(exchanges))
 
 

@@ -5,15 +5,10 @@ from typing import Annotated
 import orjson
 import typer
 
-from threadtap.cli.terminal import say, say_json_lines
+from threadtap.cli.options import PROGRAM_HELP, Sources
+from threadtap.cli.terminal import say, say_json_lines, source_reader
 from threadtap.errors import ThreadtapError
-from threadtap.sources import SideName, Sources, load_exchanges
-
-PROGRAM_HELP = "A .jq file, or a bundled program: v2-lite-to-v1-lite, fresh-request, summarize-responses-sse."
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(transform)
+from threadtap.wire.exchange import SideName
 
 
 def transform(
@@ -32,7 +27,7 @@ def transform(
     from threadtap.transforms import load_program
 
     jq = load_program(program)
-    sides = [found for exchange in load_exchanges(sources) if (found := side.of(exchange))]
+    sides = [found for exchange in source_reader().exchanges(sources) if (found := side.of(exchange))]
     bodies = [each.request.body for each in sides if each.request.body is not None]
     streams = [each.reply.events for each in sides if each.reply.events]
     on_replies = reply or jq.wants == "reply" or not (bodies or jq.wants)

@@ -7,13 +7,15 @@ from typing import Annotated
 
 import typer
 
-from threadtap.cli.terminal import say, warn
-from threadtap.sources import Sources, open_source
+from threadtap.cli.options import Sources
+from threadtap.cli.terminal import say, source_reader, warn
 
 
 def view(
     sources: Sources = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The loopback port. 0 picks a free one.")] = 0,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="P", help="The loopback port. 0 picks a free one.")
+    ] = 0,
     no_open: Annotated[bool, typer.Option("--no-open", help="Only print the address.")] = False,
 ) -> None:
     """Look at sessions in a browser, also while they run."""
@@ -24,7 +26,7 @@ def view(
     from threadtap.viewer.server import Viewer
 
     with contextlib.ExitStack() as stack:
-        source = stack.enter_context(open_source(sources)) if sources else None
+        source = stack.enter_context(source_reader().open(sources)) if sources else None
         store = source.store if source else stack.enter_context(Store.open())
         store.sessions(limit=1)  # a store that cannot be read is an error here, not in the page
         viewer = stack.enter_context(Viewer(store, port))
@@ -37,7 +39,3 @@ def view(
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         with contextlib.suppress(KeyboardInterrupt):
             viewer.serve_forever()
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(view)

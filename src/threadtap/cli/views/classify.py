@@ -9,7 +9,7 @@ from threadtap.cli.views.lines import Line
 NAME_WIDTH = 9
 VERDICT_WIDTH = 25
 SIDE_NAMES = ("Codex's side", "the server's side")
-Row = tuple[str, str, Sequence[str]]  # what is judged, the verdict, the evidence
+VerdictRow = tuple[str, str, Sequence[str]]  # what is judged, the verdict, the evidence
 
 
 def classification_lines(found: Sequence[Classification]) -> Iterator[Line]:
@@ -28,7 +28,7 @@ def classification_lines(found: Sequence[Classification]) -> Iterator[Line]:
                 yield from ([(" " * (NAME_WIDTH + VERDICT_WIDTH + 5) + reason, "dim")] for reason in others)
 
 
-def _rows(found: Classification, with_history: bool) -> Iterator[Row]:
+def _rows(found: Classification, with_history: bool) -> Iterator[VerdictRow]:
     evidence = found.evidence
     yield "surface", found.surface, evidence["surface"]
     yield "layout", found.layout or "unknown", evidence["layout"]

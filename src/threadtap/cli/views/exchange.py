@@ -5,15 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from threadtap.analysis.headlines import describe
 from threadtap.analysis.item_text import item_text, item_title, tool_names, value_text
-from threadtap.cli.terminal import inert
-from threadtap.cli.views.lines import Line, as_text, clock, counted, shortened
-from threadtap.formats.raw_http_writer import http_messages
-from threadtap.wire.events import output_items
+from threadtap.cli.views.lines import Line, as_text, clock, shortened
+from threadtap.formats.raw_http import http_messages
+from threadtap.text import counted, inert
+from threadtap.wire.events import failure, output_items, usage
 from threadtap.wire.exchange import Exchange, Side
 from threadtap.wire.exchange_json import exchange_to_json
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, as_objects, same_json
-from threadtap.wire.outcome import failure, usage
 
 MOST_LINES = 12
 MOST_LINES_OF_INSTRUCTIONS = 2

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from threadtap.cli.terminal import inert
-from threadtap.text import clipped
+import typer
 
-Piece = str | tuple[str, str]  # a text, or a text and its style
+from threadtap.text import clipped, counted, inert
+
+Piece = str | tuple[str, str]  # a text, or a text and its style: bold, dim or a colour
 Line = Sequence[Piece]
-STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
 NARROWEST = 20
 LONGEST_SHORTENED_LINE = 160
 
@@ -28,8 +28,16 @@ def as_text(line: Line, *, colour: bool = False) -> str:
     painted = []
     for text, style in ((piece, "") if isinstance(piece, str) else piece for piece in line):
         text = inert(text).replace("\n", " ")
-        painted.append(f"\x1b[{STYLES[style]}m{text}\x1b[0m" if colour and style and text else text)
+        painted.append(_painted(text, style) if colour and style and text else text)
     return "".join(painted).rstrip()
+
+
+def _painted(text: str, style: str) -> str:
+    if style == "bold":
+        return typer.style(text, bold=True)
+    if style == "dim":
+        return typer.style(text, dim=True)
+    return typer.style(text, fg=style)
 
 
 def terminal_width(*, stderr: bool = False) -> int | None:
@@ -71,10 +79,6 @@ def table(heads: Sequence[str], rows: Sequence[Line]) -> Iterator[Line]:
             else row[index]
             for index, width in widths.items()
         ]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def clock(seconds: float) -> str:

@@ -7,10 +7,11 @@ import time
 from threadtap.analysis.headlines import describe
 from threadtap.analysis.tree import TreeBuilder
 from threadtap.cli.proxy_options import Keep
-from threadtap.cli.terminal import inert, say, warn
+from threadtap.cli.terminal import say, warn
 from threadtap.cli.views.tree import print_tree
 from threadtap.errors import ThreadtapError
 from threadtap.store.connection import default_home
+from threadtap.text import inert
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.limits import MIB
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from threadtap.analysis.tree.agents import USER, Agent, Event
-from threadtap.cli.views.lines import Line, Piece, counted, print_lines, terminal_width, wrapped
+from threadtap.cli.views.lines import Line, Piece, print_lines, terminal_width, wrapped
+from threadtap.text import counted
 
 MOST_LINES = 40
 MOST_CHARACTERS = 4_000

@@ -21,7 +21,7 @@ class Known:
         return same_json(self.items, items[: len(self.items)]) and same_json(self.head, head)
 
 
-class Resent:
+class BodyCache:
     def __init__(self) -> None:
         self._parsed: Recent[Known] = Recent()
         self._encoded: Recent[Known] = Recent()

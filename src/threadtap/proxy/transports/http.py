@@ -10,7 +10,7 @@ from threadtap.proxy.in_flight import Draft, headers_of, request_of
 from threadtap.proxy.internals import hang_up
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.transports import http_reply
-from threadtap.proxy.transports.body_cache import Resent
+from threadtap.proxy.transports.body_cache import BodyCache
 from threadtap.translate.reply import Rewriter
 from threadtap.translate.translator import Local
 from threadtap.wire.compression import decompress, zstd
@@ -28,9 +28,9 @@ def json_response(status: int, body: JsonObject) -> http.Response:
 
 class HttpCall:
     def __init__(
-        self, flow: http.HTTPFlow, pipeline: Pipeline, resent: Resent, record: Callable[[Draft], None]
+        self, flow: http.HTTPFlow, pipeline: Pipeline, body_cache: BodyCache, record: Callable[[Draft], None]
     ) -> None:
-        self._flow, self._pipeline, self._resent, self._record = flow, pipeline, resent, record
+        self._flow, self._pipeline, self._body_cache, self._record = flow, pipeline, body_cache, record
         self._rewriter: Rewriter | None = None
         raw = flow.request.raw_content or b""
         self._sent = (raw, flow.request.headers.get(ENCODING, ""))
@@ -69,7 +69,7 @@ class HttpCall:
     def _rewrite(self) -> None:
         request, draft = self._flow.request, self._draft
         data = decompress(*self._sent)
-        body = self._resent.parse(data)
+        body = self._body_cache.parse(data)
         draft.request, draft.unread, draft.size = replace(draft.request, body=body), None, len(data)
         outcome = self._pipeline.request(body, request.headers.get(TURN_METADATA, ""))
         if isinstance(outcome, Local):
@@ -79,7 +79,7 @@ class HttpCall:
         self._rewriter = outcome.rewriter
         if outcome.body is body:
             return
-        data = self._resent.encode(outcome.body)
+        data = self._body_cache.encode(outcome.body)
         if request.headers.get(ENCODING, "").lower() == "zstd":
             data = zstd.compress(data, FASTEST)
         else:

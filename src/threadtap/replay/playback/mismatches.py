@@ -52,7 +52,7 @@ def instructions(body: JsonObject) -> list[str]:
     return asked
 
 
-def departures(recorded: JsonObject, live: JsonObject, aliases: Aliases) -> Iterator[str]:
+def mismatches(recorded: JsonObject, live: JsonObject, aliases: Aliases) -> Iterator[str]:
     then, now = _facts(recorded), _facts(live)
     for what in then | now:
         if what not in now or what not in then:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from threadtap.errors import ThreadtapError
 from threadtap.lab.server import answer_without_model
 from threadtap.lab.server.listener import Answer, Listener, Wiring, refusal
-from threadtap.replay.playback.mismatches import Aliases, departures, instructions
+from threadtap.replay.playback.mismatches import Aliases, instructions, mismatches
 from threadtap.replay.playback.recording import Take, Track, read_tracks
 from threadtap.wire.events import is_finished
 from threadtap.wire.exchange import Exchange, Mode, Request, stated_session
@@ -58,11 +58,11 @@ class Showing:
             raise ThreadtapError(f"{track.name} asks for more than the {len(track.takes)} replies that were recorded")
         take = track.takes[place.position]
         self._aliases.learn(take.body, body)
-        for departure in departures(take.body, body, self._aliases):
-            if departure not in place.reported:
-                place.reported.add(departure)
+        for mismatch in mismatches(take.body, body, self._aliases):
+            if mismatch not in place.reported:
+                place.reported.add(mismatch)
                 where = f"request {place.position + 1} of {track.name} (exchange {take.exchange[:8]})"
-                self._notify(f"playback departs from the recording at {where}: {departure}")
+                self._notify(f"playback departs from the recording at {where}: {mismatch}")
         self._asked.add(take)
         return self._replayed(take)
 

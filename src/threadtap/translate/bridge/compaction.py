@@ -10,7 +10,7 @@ from threadtap.translate.bridge.history import History
 from threadtap.translate.bridge.jobs import Job, short_hash
 from threadtap.translate.bridge.memory import MOST_HELD_USAGES, ThreadMemory
 from threadtap.translate.bridge.steps import Purpose, Step
-from threadtap.translate.surface import Surface
+from threadtap.translate.surface import V2Surface
 from threadtap.wire.jsondata import JsonObject
 
 
@@ -21,7 +21,7 @@ def remember_jobs(memory: ThreadMemory, unfinished: list[Job], turn: str) -> Non
     memory.held_usage = deque((usage | {"total_tokens": 0} for usage in memory.held_usage), MOST_HELD_USAGES)
 
 
-def restoring_call(memory: ThreadMemory, history: History, turn: str, surface: Surface) -> list[JsonObject]:
+def restoring_call(memory: ThreadMemory, history: History, turn: str, surface: V2Surface) -> list[JsonObject]:
     """The call that puts the jobs back into the history, if any are missing from it."""
     lost = {key: items for key, items in memory.compacted_jobs.items() if key not in history.jobs}
     if not lost or memory.compacted_turn != turn:

@@ -11,7 +11,7 @@ from threadtap.translate.bridge.steps import V2_TOOL, Purpose, Step, V2Call
 from threadtap.translate.bridge.v1_arguments import LONGEST_WAIT_MS, SHORTEST_WAIT_MS, Outcome, Refused, V1Call
 from threadtap.translate.bridge.v1_calls import TIMED_OUT, V1_TOOLS, Context, Needs, Waiting
 from threadtap.translate.plain import PLAIN_TEXT
-from threadtap.translate.surface import Surface
+from threadtap.translate.surface import V2Surface
 from threadtap.wire.jsondata import JsonObject, as_object, embedded_object, to_json
 from threadtap.wire.limits import MAX_BRIDGE_STEPS
 from threadtap.wire.phrases import WAIT_BOUND
@@ -34,7 +34,7 @@ class Attempt:
 
 
 class Planner:
-    def __init__(self, history: History, memory: ThreadMemory, surface: Surface, turn: str, now_ms: float) -> None:
+    def __init__(self, history: History, memory: ThreadMemory, surface: V2Surface, turn: str, now_ms: float) -> None:
         self._history, self._memory, self._surface = history, memory, surface
         self._turn, self._now_ms = turn, now_ms
 

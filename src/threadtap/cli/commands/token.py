@@ -1,0 +1,45 @@
+"""`token`: the outer structure of tokens."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from threadtap.cli.options import SOURCE_HELP, Json
+from threadtap.cli.terminal import say_json_lines, source_reader, warn
+from threadtap.cli.views.lines import print_lines
+from threadtap.errors import ThreadtapError
+
+if TYPE_CHECKING:
+    pass
+
+
+def token(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="TOKEN|SOURCE",
+            help=f"A token, or a file of tokens. {SOURCE_HELP} Default: the latest session.",
+            show_default=False,
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the structure of a token, or of every token in a capture.
+
+    It takes no key and never prints a token. The exit code is 1 for a given string that is not Fernet-shaped.
+    """
+    from threadtap.analysis.tokens import token_records
+    from threadtap.cli.token_arguments import given_tokens
+    from threadtap.cli.views.token import token_lines
+
+    given, captures = given_tokens(sources or [])
+    exchanges = source_reader().exchanges(captures, deltas=False) if captures or not given else []
+    records = token_records(given, exchanges)
+    if as_json:
+        say_json_lines(records)
+    else:
+        print_lines(token_lines([each for each in records if each["exchange"] or not each["why_not_fernet"]]))
+    if not records:
+        warn("the capture holds no token")
+    for why in (each.why_not_fernet for each in given if each.why_not_fernet):
+        raise ThreadtapError(f"the string names no file or stored id, and is not Fernet-shaped: {why}")

@@ -1,0 +1,21 @@
+"""The arguments and options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+SOURCE_HELP = (
+    "A stored session or exchange (the start of its id), a file, a folder, or - for standard input. "
+    "SOURCE#3 is its third exchange."
+)
+Sources = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="SOURCE", help=f"{SOURCE_HELP} Default: the latest session.", show_default=False),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+JsonBySession = Annotated[bool, typer.Option("--json", help="Print a JSON line for each session.")]
+Full = Annotated[bool, typer.Option("--full", help="Do not shorten long texts.")]
+CodexPath = Annotated[
+    str | None, typer.Option("--codex", metavar="PATH", help="The Codex binary. Default: codex on PATH.")
+]
+PROGRAM_HELP = "A .jq file, or a bundled program: v2-lite-to-v1-lite, fresh-request, summarize-responses-sse."
