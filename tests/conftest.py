@@ -14,6 +14,20 @@ pytest.register_assert_rewrite("support", "conformance")
 pytest_plugins = ["support.fixtures"]
 
 AMBIENT = ("OPENAI_", "CODEX_", "THREADTAP_HOME", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT")
+SLOW_FIXTURES = {"codex_binary", "browser"}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="leave out the tests that need Codex or a browser, or are slow"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        slow = {item for item in items if SLOW_FIXTURES & set(item.fixturenames) or item.get_closest_marker("slow")}
+        config.hook.pytest_deselected(items=list(slow))
+        items[:] = [item for item in items if item not in slow]
 
 
 @pytest.fixture(autouse=True)
