@@ -8,13 +8,13 @@ from typer.core import TyperCommand, TyperGroup
 from threadtap.cli.commands import COMMANDS_BY_JOB
 
 # Typer's contexts and formatters come from click in some releases, and from a private copy of it in others.
-Context = Any
+TyperContext = Any
 Formatter = Any
 WHOLE_SENTENCE = 200
 
 
 class GroupHelp(TyperGroup):
-    def format_commands(self, ctx: Context, formatter: Formatter) -> None:
+    def format_commands(self, ctx: TyperContext, formatter: Formatter) -> None:
         width = max(map(len, self.commands))
         for job, commands in COMMANDS_BY_JOB.items():
             names = [command.name for command in commands]
@@ -24,11 +24,11 @@ class GroupHelp(TyperGroup):
 
 
 class CommandHelp(TyperCommand):
-    def collect_usage_pieces(self, ctx: Context) -> list[str]:
+    def collect_usage_pieces(self, ctx: TyperContext) -> list[str]:
         """Without the braces that Typer puts around a required argument."""
         return [re.sub("[{}]", "", piece) for piece in super().collect_usage_pieces(ctx)]
 
-    def format_options(self, ctx: Context, formatter: Formatter) -> None:
+    def format_options(self, ctx: TyperContext, formatter: Formatter) -> None:
         """Typer would follow each argument's name with its Python type."""
         arguments, options = [], []
         for parameter in self.get_params(ctx):
@@ -43,7 +43,7 @@ class CommandHelp(TyperCommand):
                 with formatter.section(heading):
                     formatter.write_dl(rows)
 
-    def format_epilog(self, ctx: Context, formatter: Formatter) -> None:
+    def format_epilog(self, ctx: TyperContext, formatter: Formatter) -> None:
         """The epilog is the example, which is never wrapped, so that it can be copied."""
         with formatter.section("Example"):
             formatter.write(f"  {self.epilog}\n")

@@ -30,7 +30,7 @@ LOOPBACK = re.compile(r"(127\.[\d.]+|localhost|\[::1\])(:\d+)?", re.I)
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class HttpMessage:
     start: re.Match[bytes]
     headers: Headers
     body: bytes
@@ -51,7 +51,7 @@ def read_raw_http(data: bytes, warn: Warn) -> list[Saved]:
     return found
 
 
-def _messages(data: bytes) -> Iterator[Message]:
+def _messages(data: bytes) -> Iterator[HttpMessage]:
     start = START.match(data)
     while start:
         blank = HEAD_END.search(data, start.end())
@@ -65,18 +65,18 @@ def _messages(data: bytes) -> Iterator[Message]:
         following = START.match(data, body_start + int(length)) if re.fullmatch("[0-9]{1,12}", length) else None
         if not following and (line := NEXT_START.search(data, body_start - 1)):
             following = START.match(data, line.end())
-        yield Message(start, headers, data[body_start : following.start() if following else None])
+        yield HttpMessage(start, headers, data[body_start : following.start() if following else None])
         start = following
 
 
-def _url(message: Message) -> str:
+def _url(message: HttpMessage) -> str:
     target, host = message.start["target"].decode(errors="replace"), header(message.headers, "host")
     if not host or not target.startswith("/"):
         return target
     return f"{'http' if LOOPBACK.fullmatch(host) else 'https'}://{host}{target}"
 
 
-def _content(message: Message) -> bytes:
+def _content(message: HttpMessage) -> bytes:
     body = message.body
     # Burp keeps the header of a body that it has already joined.
     if "chunked" in header(message.headers, "transfer-encoding").lower() and CHUNK_SIZE.match(body):

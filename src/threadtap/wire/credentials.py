@@ -9,7 +9,7 @@ import orjson
 
 from threadtap.wire.exchange import Exchange, Headers, Request, Side
 
-Value = TypeVar("Value")
+Scrubbed = TypeVar("Scrubbed")
 WITHHELD = "withheld"
 SHORTEST_SECRET = 8
 SECRET_NAME = re.compile(r"auth|cookie|key|secret|token(?!s)|passw|credential|sig|attest|account|organi|project", re.I)
@@ -79,7 +79,7 @@ def _clean_headers(headers: Headers) -> Headers:
     return tuple((name, value if _is_public(name) else WITHHELD) for name, value in headers)
 
 
-def _without_echoes(value: Value, secrets: list[str]) -> Value:
+def _without_echoes(value: Scrubbed, secrets: list[str]) -> Scrubbed:
     if not secrets or not value:
         return value
     encoded = orjson.dumps(value)
@@ -87,7 +87,7 @@ def _without_echoes(value: Value, secrets: list[str]) -> Value:
     return _blank(value, re.compile("|".join(map(re.escape, echoed)))) if echoed else value
 
 
-def _blank(value: Value, pattern: re.Pattern[str]) -> Value:
+def _blank(value: Scrubbed, pattern: re.Pattern[str]) -> Scrubbed:
     blanked: object = value
     if isinstance(value, str):
         blanked = pattern.sub(WITHHELD, value)

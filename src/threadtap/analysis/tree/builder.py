@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from threadtap.analysis.tree.agents import Agent, all_agents
-from threadtap.analysis.tree.links import Team
+from threadtap.analysis.tree.links import LinkedThreads
 from threadtap.analysis.tree.thread_log import ThreadLog
 from threadtap.store.database import Store
 from threadtap.wire.exchange import Exchange
@@ -31,7 +31,7 @@ class TreeBuilder:
 
     def roots(self) -> list[Agent]:
         """The tree so far, which later exchanges leave as it is."""
-        roots = [root for threads in self._sessions.values() for root in Team(list(threads.values())).roots]
+        roots = [root for threads in self._sessions.values() for root in LinkedThreads(list(threads.values())).roots]
         for agent in all_agents(roots):
             agent.children.sort(key=lambda child: child.started_at)
         return sorted(roots, key=lambda root: root.started_at)

@@ -18,7 +18,7 @@ ENDINGS: dict[str, AgentStatus] = {
 }
 
 
-class Team:
+class LinkedThreads:
     """The agents of one session."""
 
     def __init__(self, logs: Sequence[ThreadLog]) -> None:
