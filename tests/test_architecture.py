@@ -11,7 +11,7 @@ import pytest
 CHECKOUT = Path(__file__).parent.parent
 PACKAGE = CHECKOUT / "src" / "threadtap"
 LAYERS = [
-    {"errors", "text"},
+    {"errors", "folders", "text"},
     {"wire"},
     {"translate", "store", "formats", "transforms", "codex"},
     {"sources", "analysis"},

@@ -1,13 +1,13 @@
 """Which multi-agent version a new thread gets, by Codex's order of precedence."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-from threadtap.codex.catalog import SETTING, VERSION, bundled_catalog, default_model, find_model
-from threadtap.codex.config import codex_home, lookup
+from threadtap.codex.catalog import VERSION, default_model, find_model
+from threadtap.codex.config import lookup
 from threadtap.codex.launch import UsersCodex
-from threadtap.wire.jsondata import JsonObject, as_text, embedded_object, parse_object
+from threadtap.codex.own_catalog import users_catalog
+from threadtap.wire.jsondata import as_text
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,8 @@ class AgentVersion:
 
 
 def agent_version(codex: UsersCodex) -> AgentVersion:
-    config, (catalog, source) = codex.config, _catalog(codex)
+    config, found = codex.config, users_catalog(codex)
+    catalog, source = found.content, found.source
     model = codex.arguments.value("--model") or as_text(config.get("model")) or default_model(catalog)
     v2 = lookup(config, "features", "multi_agent_v2")
     v2 = v2.get("enabled") if isinstance(v2, dict) else v2
@@ -34,13 +35,3 @@ def agent_version(codex: UsersCodex) -> AgentVersion:
     version: Literal["v1", "disabled"] = "disabled" if v1 is False else "v1"
     state = "false" if v1 is False else "on"
     return AgentVersion(model, version, f"{source} gives this model no version, and features.multi_agent is {state}")
-
-
-def _catalog(codex: UsersCodex) -> tuple[JsonObject, str]:
-    if named := as_text(codex.config.get(SETTING)):
-        path = codex_home() / Path(named).expanduser()
-        return parse_object(path.read_bytes(), str(path)), f"the catalog {path}"
-    cache = codex_home() / "models_cache.json"
-    if codex.route.login == "chatgpt" and cache.exists() and (fetched := embedded_object(cache.read_bytes())):
-        return fetched, "the catalog that Codex last fetched"
-    return bundled_catalog(codex.binary), "the bundled catalog"

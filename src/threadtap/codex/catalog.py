@@ -29,11 +29,19 @@ def v2_models(catalog: JsonObject) -> list[str]:
     return [_slug(model) for model in _models(catalog) if model.get(VERSION) == "v2"]
 
 
-def write_v1_catalog(catalog: JsonObject, path: Path) -> str:
-    """Returns the setting that uses the file."""
+def with_v1_pinned(catalog: JsonObject) -> JsonObject:
     models = [{**model, VERSION: "v1"} if model.get(VERSION) == "v2" else model for model in _models(catalog)]
-    path.write_text(to_json({**catalog, "models": models}), encoding="utf-8")
+    return {**catalog, "models": models}
+
+
+def write_catalog(catalog: JsonObject, path: Path) -> str:
+    """Returns the setting that uses the file."""
+    path.write_text(to_json(catalog), encoding="utf-8")
     return f"{SETTING}={to_json(str(path.absolute()))}"
+
+
+def write_v1_catalog(catalog: JsonObject, path: Path) -> str:
+    return write_catalog(with_v1_pinned(catalog), path)
 
 
 def _models(catalog: JsonObject) -> list[JsonObject]:

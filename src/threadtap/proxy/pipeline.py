@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from threadtap.errors import cause_of, with_traceback
 from threadtap.translate.translator import Forward, Local, Translator
 from threadtap.wire.events import error_body
-from threadtap.wire.exchange import Mode
+from threadtap.wire.exchange import Mode, translation_of
 from threadtap.wire.jsondata import JsonObject, same_json
 from threadtap.wire.metadata import read_turn
 
@@ -23,7 +23,9 @@ class Pipeline:
         refuse_ciphertext: bool = False,
     ) -> None:
         self.mode, self.notify, self._transforms = mode, notify, transforms
-        self._translator = None if mode == "observe" else Translator(mode, notify, refuse_ciphertext=refuse_ciphertext)
+        self._translator: Translator | None = None
+        if mode != "observe":
+            self._translator = Translator(translation_of(mode), notify, refuse_ciphertext=refuse_ciphertext)
 
     @property
     def may_rewrite(self) -> bool:

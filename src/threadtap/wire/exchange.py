@@ -10,7 +10,7 @@ from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.metadata import TURN_METADATA, Turn, read_turn
 
 Headers = tuple[tuple[str, str], ...]
-Mode = Literal["v1", "plain", "observe"]
+Mode = Literal["v1", "native", "plain", "observe"]
 Transport = Literal["http", "websocket", "rollout"]
 
 
@@ -77,6 +77,11 @@ class SideName(StrEnum):
 
 
 Sink = Callable[[Exchange], None]
+
+
+def translation_of(mode: Mode) -> Mode:
+    """`native` differs from `v1` only in how Codex is set up. The proxy treats their traffic alike."""
+    return "v1" if mode == "native" else mode
 
 
 def header(headers: Headers, name: str) -> str:

@@ -12,7 +12,7 @@ from threadtap.analysis.tree.agents import REVIEWER, ROOT, USER, Agent, AgentSta
 from threadtap.analysis.tree.new_items import HistoryCursor
 from threadtap.wire.agent_calls import AgentCall
 from threadtap.wire.events import failure, final_answer, output_items, usage
-from threadtap.wire.exchange import Exchange
+from threadtap.wire.exchange import Exchange, translation_of
 from threadtap.wire.items import FINAL_ANSWER, Mail, input_items, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
 from threadtap.wire.metadata import Turn
@@ -110,7 +110,7 @@ class ThreadLog:
                 agent.role = REVIEWER if agent.is_reviewer else turn.subagent_kind
         agent.parent = agent.parent or turn.parent_thread_id
         agent.model = as_text((exchange.client.request.body or {}).get("model")) or agent.model
-        agent.mode = exchange.mode if exchange.rewritten or exchange.local else agent.mode
+        agent.mode = translation_of(exchange.mode) if exchange.rewritten or exchange.local else agent.mode
         agent.role = as_text(stated.get("agent_role")) or agent.role
         agent.nickname = as_text(stated.get("agent_nickname")) or agent.nickname
         path = as_text(stated.get("agent_path")) or turn.agent_name

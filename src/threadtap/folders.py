@@ -1,0 +1,49 @@
+"""Where threadtap keeps its settings, and how it writes them."""
+
+import os
+import tempfile
+from pathlib import Path
+
+PRIVATE = 0o600
+
+
+def config_folder() -> Path:
+    """THREADTAP_HOME holds both the settings and the captures, so that one variable moves everything."""
+    if chosen := os.environ.get("THREADTAP_HOME"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_config_path("threadtap", appauthor=False)
+
+
+def content_of(path: Path) -> bytes | None:
+    """None if there is no such file."""
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def replace_file(path: Path, content: bytes | None) -> None:
+    """A reader sees the old content or the new, never a part. None removes the file.
+
+    A symlink stays one, and the file keeps its permissions. A new file is for its owner alone.
+    """
+    if content == content_of(path):
+        return
+    target = path.resolve()
+    if content is None:
+        target.unlink()
+        return
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    draft = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        draft.chmod(target.stat().st_mode if target.exists() else PRIVATE)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
