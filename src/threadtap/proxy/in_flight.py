@@ -62,10 +62,15 @@ class Draft:
     received: Pieces = field(default_factory=Pieces)
     delivered: Pieces | None = None  # where the proxy changed the reply
     ending: str = ""  # why it stopped, if not because it was done
+    id: str = field(default_factory=new_exchange_id)
     started_at: float = field(default_factory=time.time)
     _started: float = field(default_factory=time.perf_counter)
     _first_event_ms: float | None = None
     _duration_ms: float | None = None
+
+    @property
+    def is_at_server(self) -> bool:
+        return not self.local and self._duration_ms is None
 
     def receive(self, piece: bytes) -> None:
         if self._first_event_ms is None:
@@ -78,12 +83,12 @@ class Draft:
         self.size += self.received.size
 
     def exchange(self) -> Exchange:
-        request = self._read_request()
+        request = self.read_request()
         received = self._reply(self.received)
         delivered = self._reply(self.delivered) if self.delivered else received
         is_rewritten = self.forwarded is not None or self.delivered is not None
         return Exchange(
-            id=new_exchange_id(),
+            id=self.id,
             session="",
             started_at=self.started_at,
             client=Side(request, delivered),
@@ -99,7 +104,7 @@ class Draft:
     def _elapsed_ms(self) -> float:
         return round((time.perf_counter() - self._started) * 1000, 2)
 
-    def _read_request(self) -> Request:
+    def read_request(self) -> Request:
         if self.unread is None:
             return self.request
         try:

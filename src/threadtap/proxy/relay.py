@@ -61,6 +61,8 @@ class Relay:
             await self.recorder.make_room()
         call = self._calls[flow.id] = HttpCall(flow, self.pipeline, self._body_cache, self._record)
         call.request()
+        if self.recorder:
+            self.recorder.begin(call.draft)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if flow.response and (call := self._calls.get(flow.id)):
@@ -86,6 +88,8 @@ class Relay:
             flow.websocket.messages.clear()
         if (socket := self._sockets.get(flow.id)) and not message.injected:
             (socket.from_client if message.from_client else socket.from_server)(message)
+            if self.recorder and message.from_client:
+                self.recorder.begin(socket.draft)
 
     def websocket_end(self, flow: http.HTTPFlow) -> None:
         if flow.websocket and (socket := self._sockets.pop(flow.id, None)):

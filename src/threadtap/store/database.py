@@ -15,11 +15,14 @@ from threadtap.store import connection, listing
 from threadtap.store.adding import add_exchange
 from threadtap.store.pruning import fold_log, remove_sessions, used_bytes
 from threadtap.store.records import Records
+from threadtap.store.running import RunningCall, read_running
 from threadtap.store.search import Hit, find_hits
 from threadtap.wire.exchange import Exchange
 
 BRIEF_WAIT_MS = 20
 MOST_CANDIDATES_SHOWN = 5
+IN_MEMORY = Path(":memory:")
+IS_STORED = "SELECT 1 FROM exchanges WHERE id = ?"
 IN_SESSION = "FROM sessions s JOIN exchanges e ON e.session = s.key WHERE s.id = :session"
 AFTER = f"SELECT e.key {IN_SESSION} AND e.key > coalesce((SELECT key FROM exchanges WHERE id = :after), 0) ORDER BY 1"
 LANDMARKS = f"""
@@ -59,7 +62,7 @@ class Store:
     @classmethod
     def in_memory(cls, exchanges: Iterable[Exchange] = ()) -> Self:
         """Lists and searches a file's exchanges just as stored ones."""
-        store = cls(Path(":memory:"), connection.connect_in_memory(), write=True)
+        store = cls(IN_MEMORY, connection.connect_in_memory(), write=True)
         store.add_all(exchanges)
         return store
 
@@ -101,6 +104,14 @@ class Store:
     def summaries(self, session: str, after: str | None = None) -> list[listing.ExchangeSummary]:
         with self._reading():
             return listing.list_exchanges(self._db, session, after)
+
+    def running(self, session: str | None = None) -> list[RunningCall]:
+        """The calls that a proxy is still waiting for, the oldest first. Their session may not be stored yet."""
+        if self.path == IN_MEMORY:
+            return []
+        calls = [call for call in read_running(self.path.parent) if session in (None, call.session)]
+        with self._reading():
+            return [call for call in calls if not self._db.execute(IS_STORED, (call.id,)).fetchone()]
 
     def exchanges(self, session: str, after: str | None = None, *, deltas: bool = True) -> list[Exchange]:
         """In the order they were stored, past the one whose id is `after`. Equal items are one object."""

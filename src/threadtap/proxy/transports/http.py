@@ -36,6 +36,10 @@ class HttpCall:
         self._sent = (raw, flow.request.headers.get(ENCODING, ""))
         self._draft = Draft(pipeline.mode, "http", request_of(flow), len(raw), unread=self._sent)
 
+    @property
+    def draft(self) -> Draft:
+        return self._draft
+
     def request(self) -> None:
         if not self._pipeline.may_rewrite:
             return

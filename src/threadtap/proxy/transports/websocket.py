@@ -54,6 +54,11 @@ class SocketCalls:
         self._was_asked_to_stop = False  # the reply in flight
         self._has_failed = False
 
+    @property
+    def draft(self) -> Draft | None:
+        """Of the call in flight."""
+        return self._draft
+
     def from_client(self, message: WebSocketMessage) -> None:
         sent = embedded_object(message.content)
         if self._has_failed:

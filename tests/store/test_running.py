@@ -1,0 +1,54 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.made_up import exchange
+from support.plays import HELPERS
+from support.proxy import serve
+from support.waiting import Gate, eventually
+from threadtap.lab.player import Player
+from threadtap.lab.script import Scenario, run, say
+from threadtap.lab.server import scripted_server
+from threadtap.store.database import Store
+from threadtap.store.running import STALE_SECONDS, RunningCall, RunningList
+
+CALL = RunningCall("e1", "s1", "s1", "", "", "made-up", "turn", 1e9)
+
+
+@pytest.mark.parametrize("websocket", [False, True])
+def test_a_childs_call_is_listed_until_it_is_stored(codex, threadtap_home, websocket):
+    gate = Gate()
+    scenario = Scenario([run(HELPERS + "text(await ask('Count'))"), say("ok")], {"Count": [say("3", gate=gate)]})
+    with scripted_server(Player(scenario)) as server, serve(server.base_url) as proxy, Store.open() as store:
+        codex.point_at(proxy.url, websocket)
+        with ThreadPoolExecutor() as pool:
+            done = pool.submit(codex.run, codex.command())
+            [call] = eventually(
+                lambda: [each for each in store.running() if each.parent and each.request_kind == "turn"]
+            )
+            gate.set()
+            assert done.result().failure == ""
+        assert call.agent_name.startswith("/root/count")
+        eventually(lambda: not store.running())
+        assert store.exchange(call.id).turn.thread_id == call.thread
+    assert list(threadtap_home.glob("running*")) == []
+
+
+def test_a_stored_call_is_no_longer_running(threadtap_home):
+    RunningList(threadtap_home).write([CALL])
+    with Store.open(write=True) as store:
+        assert (store.running(), store.running("s1"), store.running("s2")) == ([CALL], [CALL], [])
+        store.add(exchange("e1"))
+        assert store.running() == []
+
+
+def test_the_list_of_a_killed_proxy_expires_and_is_cleared_away(threadtap_home):
+    RunningList(threadtap_home).write([CALL])
+    [path] = threadtap_home.iterdir()
+    os.utime(path, (0, time.time() - STALE_SECONDS - 1))
+    with Store.open() as store:
+        assert store.running() == []
+    RunningList(threadtap_home)
+    assert not path.exists()
