@@ -13,7 +13,7 @@ PACKAGE = CHECKOUT / "src" / "threadtap"
 LAYERS = [
     {"errors", "folders", "text"},
     {"wire"},
-    {"translate", "store", "formats", "transforms", "codex"},
+    {"translate", "providers", "store", "formats", "transforms", "codex"},
     {"sources", "analysis"},
     {"redaction", "viewer"},
     {"proxy", "export"},

@@ -1,9 +1,10 @@
 """What a proxy is asked to do. Importing this does not import mitmproxy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from threadtap.providers.routes import Routes
 from threadtap.wire.exchange import Mode
 from threadtap.wire.jsondata import JsonObject
 
@@ -19,3 +20,4 @@ class ProxySettings:
     upstream_proxy: str | None = None  # None: as HTTPS_PROXY and NO_PROXY say
     upstream_ca: Path | None = None
     ca_folder: Path | None = None  # where the forward proxy keeps its CA; None makes one for this run only
+    routes: Routes = field(default_factory=Routes)

@@ -70,9 +70,25 @@ def socket_status(events: Sequence[JsonObject]) -> int | None:
 
 def usage(reply: Reply) -> tuple[int, int, int]:
     """Input tokens, how many of them were cached, and output tokens."""
-    stated = as_object(last_response(reply.events).get("usage"))
+    stated = as_object(last_response(reply.events).get("usage")) or _chat_usage(reply)
     cached = as_object(stated.get("input_tokens_details")).get("cached_tokens")
     return _count(stated.get("input_tokens")), _count(cached), _count(stated.get("output_tokens"))
+
+
+def from_chat_usage(stated: JsonObject) -> JsonObject:
+    """The counts of Chat Completions, under the names that Responses gives them."""
+    return {
+        "input_tokens": stated.get("prompt_tokens"),
+        "input_tokens_details": stated.get("prompt_tokens_details"),
+        "output_tokens": stated.get("completion_tokens"),
+        "output_tokens_details": stated.get("completion_tokens_details"),
+    }
+
+
+def _chat_usage(reply: Reply) -> JsonObject:
+    """What a routed call's provider counted, if it speaks Chat Completions."""
+    counts = (as_object(chunk.get("usage")) for chunk in reversed(reply.events))
+    return from_chat_usage(next(filter(None, counts), {}))
 
 
 def final_answer(reply: Reply) -> str | None:

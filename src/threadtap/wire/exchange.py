@@ -2,16 +2,17 @@
 
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
 from typing import Literal
 
-from threadtap.wire.jsondata import JsonObject
+from threadtap.wire.jsondata import JsonObject, as_object, as_text
 from threadtap.wire.metadata import TURN_METADATA, Turn, read_turn
 
 Headers = tuple[tuple[str, str], ...]
 Mode = Literal["v1", "native", "plain", "observe"]
 Transport = Literal["http", "websocket", "rollout"]
+ROUTING = "routing"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,20 @@ class Side:
 
 
 @dataclass(frozen=True, slots=True)
+class Routing:
+    """Where a route sent a request, in place of the server that Codex was calling."""
+
+    route: str  # its name in the routes file
+    provider: str  # the host, with the port if the route names one
+    model: str  # the provider's own name for it
+    wire_api: str  # chat or responses: the form of the exchange's `rewritten` side
+
+    def stated(self) -> JsonObject:
+        """As an exchange's `stated` holds it."""
+        return {ROUTING: asdict(self)}
+
+
+@dataclass(frozen=True, slots=True)
 class Exchange:
     """Bodies and items are shared between exchanges, so never edit one in place."""
 
@@ -60,6 +75,12 @@ class Exchange:
     @property
     def server(self) -> Side | None:
         return None if self.local else self.rewritten or self.client
+
+    @property
+    def routing(self) -> Routing | None:
+        """None unless the request was for a route."""
+        stated = as_object(self.stated.get(ROUTING))
+        return Routing(*(as_text(stated.get(each.name)) for each in fields(Routing))) if stated else None
 
     @property
     def turn(self) -> Turn:

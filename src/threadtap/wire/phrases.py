@@ -24,6 +24,7 @@ ROUTING_TEMPLATE = ROUTING_OPENING + "{kind}\nTask name: {recipient}\nSender: {s
 ROUTING_HEADER = re.compile(r"Message Type: (\w+)\nTask name: (.*)\nSender: (.*)\nPayload:\n?")
 ERRORED = "Agent errored: "
 ERROR_ADVICE = "\n\nThis agent's turn failed."
+SPAWNED_KINDS = ("thread_spawn", "collab_spawn")  # as a turn's metadata and as a header name a spawned child
 NOTIFICATION_TAG = "subagent_notification"
 
 # Tools and instructions.

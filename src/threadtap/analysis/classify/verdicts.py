@@ -14,11 +14,11 @@ from threadtap.wire.exchange import Exchange, Request, Side, header
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
 from threadtap.wire.metadata import TURN_METADATA, Turn, read_turn
+from threadtap.wire.phrases import SPAWNED_KINDS
 
 RootOrChild = Literal["root", "child", "unknown"]
 IN_REPLY = "output"
 SUBAGENT_HEADER = "x-openai-subagent"
-SPAWNED_KINDS = ("", "thread_spawn", "collab_spawn")  # Codex also starts children of its own, such as a reviewer
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ def _classify_side(exchange: Exchange, side: Side, reader: AgentItemReader) -> C
     history, reply = reader.read(input_items(body), ".input"), reader.read(output_items(side.reply.events), IN_REPLY)
     subagent = as_text(metadata.get("subagent_kind")) or header(request.headers, SUBAGENT_HEADER)
     agent, why_agent = _judge_agent(turn, subagent, history)
-    spawned = agent == "child" and subagent in SPAWNED_KINDS
+    spawned = agent == "child" and subagent in ("", *SPAWNED_KINDS)
     stated = as_text(exchange.stated.get("multi_agent_version"))
     surface, why_surface = judge_surface(tools, history, reply, metadata, stated, spawned=spawned)
     layout, why_layout = forms.judge_layout(request, exchange.transport)

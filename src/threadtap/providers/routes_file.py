@@ -1,0 +1,173 @@
+"""Reads `routes.toml`. Each mistake is reported with its line and its fix."""
+
+import difflib
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from threadtap.errors import ThreadtapError
+from threadtap.folders import config_folder
+from threadtap.providers.routes import PATHS, Route, Routes
+
+FILE_NAME = "routes.toml"
+LARGEST_FILE = 1 << 20
+SMALLEST_WINDOW = 1024
+LARGEST_WINDOW = 1 << 30
+NAME = re.compile(r"[\w.:/@+-]{1,100}", re.ASCII)
+VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_VALUE = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
+KEYS: dict[str, tuple[type, str]] = {  # each one's type, and an example
+    "base_url": (str, '"http://127.0.0.1:8080/v1"'),
+    "wire_api": (str, '"chat"'),
+    "model": (str, '"qwen3-coder"'),
+    "env_key": (str, '"LOCAL_KEY"'),
+    "http_headers": (dict, '{ "X-Title" = "Codex" }'),
+    "query_params": (dict, '{ api-version = "preview" }'),
+    "context_window": (int, "32768"),
+    "all_children": (bool, "true"),
+    "images": (bool, "false"),
+    "description": (str, '"Fast, for simple edits"'),
+    "instructions": (str, '"You are a coding agent."'),
+}
+
+
+def default_routes_file() -> Path:
+    return config_folder() / FILE_NAME
+
+
+def load_routes(named: Path | None = None) -> Routes:
+    """The routes of the named file, or else of the default one. Only that one may be missing."""
+    path = named or default_routes_file()
+    if named is None and not path.exists():
+        return Routes()
+    file = RoutesFile(path, _text_of(path))
+    return Routes(file.routes(), path.absolute())
+
+
+def _text_of(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+        if len(data) > LARGEST_FILE:
+            raise ThreadtapError(f"the routes file {path} is over the limit of 1 MiB")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise ThreadtapError(f"cannot read the routes file {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ThreadtapError(f"the routes file {path} is not UTF-8 text; save it as that") from None
+
+
+@dataclass(frozen=True)
+class RoutesFile:
+    """No error quotes a value that could be a credential."""
+
+    path: Path
+    text: str
+
+    def routes(self) -> tuple[Route, ...]:
+        try:
+            document = tomllib.loads(self.text)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise ThreadtapError(f"the routes file {self.path} is not valid TOML: {error}") from None
+        for key, value in document.items():
+            if key != "models" or not isinstance(value, dict):
+                raise self._mistake([key], "is not a route; begin each route with a line such as [models.local]")
+        routes = tuple(self._route(name, table) for name, table in document.get("models", {}).items())
+        taking_all = [route.name for route in routes if route.all_children]
+        if len(taking_all) > 1:
+            problem = f"is also true for `{taking_all[0]}`; set it for one route only"
+            raise self._mistake(["models", taking_all[1], "all_children"], problem)
+        return routes
+
+    def _route(self, name: str, table: object) -> Route:
+        place = ["models", name]
+        if not isinstance(table, dict):
+            raise self._mistake(place, "is not a route; begin each route with a line such as [models.local]")
+        if not NAME.fullmatch(name):
+            raise self._mistake(place, "cannot be a model's name; use letters, digits and any of - _ . : / @ +")
+        for key, value in table.items():
+            self._check_type([*place, key], value)
+        if "base_url" not in table:
+            raise self._mistake(place, f"has no base_url; add a line such as base_url = {KEYS['base_url'][1]}")
+        fields: dict[str, Any] = {"model": name} | table
+        fields["base_url"] = self._base_url([*place, "base_url"], table["base_url"])
+        fields["wire_api"] = table.get("wire_api", "chat").lower()
+        if "env_key" in table:
+            fields["key"] = self._key([*place, "env_key"], table["env_key"])
+        route = Route(name, **fields)
+        self._check_values(place, route)
+        return route
+
+    def _check_type(self, place: list[str], value: object) -> None:
+        _, name, key = place
+        if key not in KEYS:
+            if isinstance(value, dict) and "base_url" in value:
+                raise self._mistake(place, f'has a dot in its name; write [models."{name}.{key}"]')
+            near = difflib.get_close_matches(key.lower(), KEYS, n=1)
+            fix = f"did you mean {near[0]}?" if near else f"the keys are {', '.join(KEYS)}"
+            raise self._mistake(place, f"is an unknown key; {fix}")
+        kind, example = KEYS[key]
+        members = value.values() if isinstance(value, dict) else ()
+        if type(value) is not kind or not all(isinstance(member, str) for member in members):
+            raise self._mistake(place, f"has the wrong type; write it like {key} = {example}")
+
+    def _check_values(self, place: list[str], route: Route) -> None:
+        if route.wire_api not in PATHS:
+            raise self._mistake([*place, "wire_api"], 'must be "chat" (Chat Completions) or "responses"')
+        if not route.model.strip():
+            raise self._mistake([*place, "model"], "is empty; give the provider's own name for the model")
+        if not SMALLEST_WINDOW <= route.context_window <= LARGEST_WINDOW:
+            problem = f"must be the model's number of tokens, from {SMALLEST_WINDOW} to {LARGEST_WINDOW}, such as 32768"
+            raise self._mistake([*place, "context_window"], problem)
+        for name, value in route.http_headers.items():
+            if not (HEADER_NAME.fullmatch(name) and HEADER_VALUE.fullmatch(value)):
+                problem = "cannot be sent as a header; use printable ASCII, with no space in the name or at the ends"
+                raise self._mistake([*place, "http_headers", name], problem)
+            if name.lower() == "authorization" and route.env_key:
+                raise self._mistake([*place, "http_headers", name], "is also set by env_key; remove one of them")
+
+    def _base_url(self, place: list[str], written: str) -> str:
+        base_url = written.strip().rstrip("/")
+        try:
+            parts = urlsplit(base_url)
+            is_url = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            is_url = False
+        if not is_url or not base_url.isprintable() or " " in base_url:
+            raise self._mistake(place, f"must be an http:// or https:// URL, such as {KEYS['base_url'][1]}")
+        if "@" in parts.netloc or "?" in base_url or "#" in base_url:
+            raise self._mistake(place, "must have no login or query; use env_key, http_headers or query_params")
+        for ending in PATHS.values():
+            if parts.path.endswith(ending):
+                raise self._mistake(place, f"must not end in {ending}, which threadtap adds; remove that")
+        return base_url
+
+    def _key(self, place: list[str], variable: str) -> str:
+        if not VARIABLE.fullmatch(variable):
+            raise self._mistake(place, "must name an environment variable; export the key, and give that name here")
+        key = os.environ.get(variable, "").strip()
+        if not key:
+            # Some providers' keys, pasted here by mistake, would pass for a variable's name.
+            is_long_and_mixed = len(variable) >= 24 and not variable.isupper()
+            named = "a variable" if is_long_and_mixed else variable
+            raise self._mistake(place, f"names {named}, which is not set; export it, or remove env_key")
+        if not HEADER_VALUE.fullmatch(key):
+            raise self._mistake(place, f"names {variable}, whose value is not printable ASCII; export it again")
+        return key
+
+    def _mistake(self, place: list[str], problem: str) -> ThreadtapError:
+        return ThreadtapError(f"{self.path}, line {self._line_of(place)}: {'.'.join(place)} {problem}")
+
+    def _line_of(self, place: list[str]) -> int:
+        """tomllib keeps no positions, so this finds each name of the place in turn, where it is written as a key."""
+        position = 0
+        for name in place:
+            as_key = re.compile(rf"""^(?:[^#\n]*?[\[.{{,])??[ \t]*["']?{re.escape(name)}(?=["']?[ \t]*[\].=])""", re.M)
+            if found := as_key.search(self.text, self.text.rfind("\n", 0, position) + 1):
+                position = found.end()
+        return self.text.count("\n", 0, position) + 1
