@@ -1,20 +1,38 @@
 """The scripts in addons/, in the stock mitmdump and mitmweb."""
 
+import asyncio
+import contextlib
+import json
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import aiohttp
 import pytest
 
+import threadtap
 from support.proxy import stored
+from support.upstreams import V2_REQUEST
 from threadtap.analysis.tree import build_tree
 from threadtap.lab.delegator import ANSWER, REPORT, TASK
 from threadtap.lab.server import scripted_server
+from threadtap.wire.events import is_finished
 
 ADDONS = Path(__file__).parents[2] / "addons"
 RELEASED = Path(__file__).parent / "released_addons"  # as version 1 shipped them; never edit these
+WATCHER = """
+from pathlib import Path
+
+seen = []
+
+def websocket_message(flow):
+    seen.append(flow.websocket.messages[-1])
+
+def websocket_end(flow):
+    Path({seen!r}).write_text(str([len(seen), len(flow.websocket.messages)]))
+"""
 
 
 def free_port():
@@ -27,6 +45,25 @@ def is_open(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+@contextlib.contextmanager
+def stock(program, scripts, folder, *flags):
+    """Gives the base URL for Codex."""
+    port = free_port()
+    command = [Path(sys.executable).with_name(program), "--set", f"confdir={folder}", *flags]
+    command += [word for script in scripts for word in ("-s", script)]
+    command += ["--no-web-open-browser", "--web-port", str(free_port())] if program == "mitmweb" else []
+    with scripted_server() as server, (folder / "log").open("wb") as log:
+        mode = f"reverse:{server.base_url.removesuffix('/v1')}@127.0.0.1:{port}"
+        with subprocess.Popen([*command, "--mode", mode], stdout=log, stderr=log) as process:
+            try:
+                while not is_open(port) and process.poll() is None:
+                    time.sleep(0.05)
+                yield f"http://127.0.0.1:{port}/v1"
+            finally:
+                process.terminate()
+    assert "Traceback" not in (folder / "log").read_text()
+
+
 @pytest.mark.parametrize(
     ("program", "folder", "scripts", "websocket"),
     [
@@ -37,21 +74,36 @@ def is_open(port):
     ],
 )
 def test_a_delegation(codex, tmp_path, program, folder, scripts, websocket):
-    port = free_port()
-    command = [Path(sys.executable).with_name(program), "--set", f"confdir={tmp_path}"]
-    command += [word for name in scripts for word in ("-s", folder / f"{name}.py")]
-    command += ["--no-web-open-browser", "--web-port", str(free_port())] if program == "mitmweb" else []
-    with scripted_server() as server, (tmp_path / "log").open("wb") as log:
-        mode = f"reverse:{server.base_url.removesuffix('/v1')}@127.0.0.1:{port}"
-        with subprocess.Popen([*command, "--mode", mode], stdout=log, stderr=log) as process:
-            try:
-                while not is_open(port) and process.poll() is None:
-                    time.sleep(0.05)
-                codex.point_at(f"http://127.0.0.1:{port}/v1", websocket)
-                assert codex.run(codex.command()).said == [REPORT.format(ANSWER)]
-            finally:
-                process.terminate()
-    assert "Traceback" not in (tmp_path / "log").read_text()
+    with stock(program, [folder / f"{name}.py" for name in scripts], tmp_path) as url:
+        codex.point_at(url, websocket)
+        assert codex.run(codex.command()).said == [REPORT.format(ANSWER)]
     [root] = build_tree(stored())
     assert root.children[0].events[0].text == (TASK if "translate" in scripts else "")
     assert root.status == "completed"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keeper", ["-w", "hardump", "mitmweb", "nothing"])
+def test_mitmproxy_keeps_every_message_of_a_socket_and_later_addons_see_each(tmp_path, keeper):
+    async def talk(url):
+        heard = []
+        async with aiohttp.ClientSession() as client, client.ws_connect(f"{url}/responses", compress=15) as socket:
+            await socket.send_json({"type": "response.create", **V2_REQUEST})
+            while not is_finished(heard):
+                heard.append(await socket.receive_json(timeout=60))
+        return heard
+
+    saved, seen = tmp_path / "saved", tmp_path / "seen"
+    (watcher := tmp_path / "watcher.py").write_text(WATCHER.format(seen=str(seen)))
+    flags = {"-w": ["-w", saved], "hardump": ["--set", f"hardump={saved}"]}.get(keeper, [])
+    program = "mitmweb" if keeper == "mitmweb" else "mitmdump"
+    with stock(program, [ADDONS / "translate.py", ADDONS / "capture.py", watcher], tmp_path, *flags) as url:
+        heard = asyncio.run(talk(url))
+        while not seen.exists():
+            time.sleep(0.05)
+    hooks, held = json.loads(seen.read_text())
+    assert hooks == 1 + len(heard)
+    assert held == (1 if keeper == "nothing" else hooks)
+    if flags:
+        [exchange] = threadtap.open_capture(saved)
+        assert exchange.client.reply.events == heard

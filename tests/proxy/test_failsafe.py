@@ -213,10 +213,10 @@ def test_a_stock_mitmproxy_does_not_run_on_without_its_addon(tmp_path, script):
 
 
 def test_a_mitmproxy_that_lacks_what_is_patched_is_named(monkeypatch):
-    monkeypatch.delattr(internals.Fragmentizer, "FRAGMENT_SIZE")
+    monkeypatch.delattr(internals.websocket, "WebsocketEndHook")
     with (
         raw_server(whole_reply) as server,
-        pytest.raises(ThreadtapError, match=f"mitmproxy {version('mitmproxy')} .* not supported.*FRAGMENT_SIZE"),
+        pytest.raises(ThreadtapError, match=f"mitmproxy {version('mitmproxy')} .* not supported.*WebsocketEndHook"),
         running_proxy(ProxySettings(server.url), None, print),
     ):
         pass

@@ -123,7 +123,7 @@ class SafeHook:
         """Closing takes a moment, in which only our own error may pass."""
         if flow.websocket is None:
             return
-        message = flow.websocket.messages[-1]  # the hook may clear the list
+        message = flow.websocket.messages[-1]
         if STOPPED not in flow.metadata:
             self._called(flow)
         if STOPPED in flow.metadata and not message.injected:

@@ -32,10 +32,10 @@ class Pieces:
     pieces: list[bytes] = field(default_factory=list)
     size: int = 0
 
-    def add(self, piece: bytes) -> None:
-        self.size += len(piece)
+    def add(self, *pieces: bytes) -> None:
+        self.size += sum(map(len, pieces))
         if self.size <= MAX_BODY_BYTES:
-            self.pieces.append(piece)
+            self.pieces += pieces
 
     def read(self, transport: Transport) -> tuple[list[JsonObject], str]:
         """The events, and the text of all that is not one."""
@@ -72,10 +72,10 @@ class Draft:
     def is_at_server(self) -> bool:
         return not self.local and self._duration_ms is None
 
-    def receive(self, piece: bytes) -> None:
+    def receive(self, *pieces: bytes) -> None:
         if self._first_event_ms is None:
             self._first_event_ms = self._elapsed_ms()
-        self.received.add(piece)
+        self.received.add(*pieces)
 
     def end(self, reason: str = "") -> None:
         self._duration_ms = self._elapsed_ms()

@@ -1,4 +1,4 @@
-"""Every reach into mitmproxy, h11 and wsproto beyond what they document for addons.
+"""Every reach into mitmproxy and h11 beyond what they document for addons.
 
 Any release may move these. So each is imported or listed here, and the proxy refuses to start where one is missing:
 a patch that no longer applies would otherwise do nothing, in silence.
@@ -7,24 +7,24 @@ a patch that no longer applies would otherwise do nothing, in silence.
 import asyncio
 import logging
 import re
-from collections.abc import Callable, Generator
-from dataclasses import replace
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import groupby
 from typing import Any, TypeAlias
 
 import h11
 from mitmproxy import connection, ctx, http, master, options
 from mitmproxy.net.server_spec import ServerSpec
-from wsproto.connection import Connection, ConnectionType
-from wsproto.events import CloseConnection, Event, Message
-from wsproto.frame_protocol import CloseReason
+from mitmproxy.websocket import WebSocketData, WebSocketMessage
 
 from threadtap.errors import ThreadtapError
-from threadtap.wire.limits import MAX_BODY_BYTES, LimitError
+from threadtap.proxy.transports import frames
 
 
 def _unsupported(lack: str) -> ThreadtapError:
-    installed = f"mitmproxy {version('mitmproxy')} (with h11 {version('h11')} and wsproto {version('wsproto')})"
+    installed = f"mitmproxy {version('mitmproxy')} (with h11 {version('h11')})"
     return ThreadtapError(f"{installed} is not supported: {lack}. Install mitmproxy 11.0.2 or 12.3.2")
 
 
@@ -36,12 +36,13 @@ try:
     from mitmproxy.addons.tlsconfig import TlsConfig
     from mitmproxy.net.http.url import parse_authority
     from mitmproxy.proxy import commands, events, server
+    from mitmproxy.proxy.context import Context
     from mitmproxy.proxy.layer import CommandGenerator, Layer, NextLayer
     from mitmproxy.proxy.layers import TCPLayer, websocket
+    from mitmproxy.proxy.layers import http as http_layers
     from mitmproxy.proxy.layers.http import _http1
     from mitmproxy.proxy.layers.http._http1 import Http1Client
     from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
-    from mitmproxy.proxy.layers.websocket import Fragmentizer, WebsocketConnection
     from mitmproxy.proxy.server import ConnectionHandler
 except ImportError as error:
     raise _unsupported(str(error)) from None
@@ -53,10 +54,9 @@ NEEDED: tuple[tuple[Any, tuple[str, ...]], ...] = (
     (_http1, ("ChunkedReader",)),
     (Http1Client, ("read_headers", "buf")),
     (ReceiveBuffer, ("maybe_extract_lines", "__bytes__")),
-    (websocket, ("WebsocketConnection",)),
-    (WebsocketConnection, ("events",)),
-    (Connection(ConnectionType.CLIENT), ("_events",)),
-    (Fragmentizer, ("FRAGMENT_SIZE",)),
+    (http_layers, ("websocket",)),  # through which it finds `WebsocketLayer`
+    (websocket, ("WebsocketLayer", "WebSocketMessageInjected")),
+    (websocket, ("WebsocketStartHook", "WebsocketMessageHook", "WebsocketEndHook")),
     (Proxyserver, ("connections", "inject_websocket", "listen_addrs", "servers", "setup_servers")),
     (Servers, ("update",)),
     (ConnectionHandler, ("close_connection", "transports")),
@@ -66,6 +66,7 @@ NEEDED: tuple[tuple[Any, tuple[str, ...]], ...] = (
 )
 IDLE_SECONDS = 24 * 3600  # a model, or a wait for a child, can be silent for far longer than mitmproxy's 10 minutes
 LAST_WORDS_SECONDS = 0.05
+SHORTCUT = "threadtap_shortcut"  # in the metadata of a socket
 INTERIM_REPLY = re.compile(rb"HTTP/1\.\d (?!101)1\d\d\b")  # a 101 is final: it opens a WebSocket
 
 
@@ -78,8 +79,7 @@ def patch(settings: options.Options) -> None:
         for name in names:
             _require(owner, name)
     vars(_http1).update(ChunkedReader=JoinedChunks)
-    vars(websocket).update(WebsocketConnection=WholeMessages)
-    Fragmentizer.FRAGMENT_SIZE = 4 * MAX_BODY_BYTES
+    vars(websocket).update(WebsocketLayer=SocketLayer)
     if Http1Client.read_headers.__module__ != __name__:
         Http1Client.read_headers = _skipping_interim_replies(Http1Client.read_headers)  # type: ignore[method-assign,assignment]
     # A local answer must not wait for, or depend on, a connection to the server.
@@ -113,32 +113,95 @@ def _skipping_interim_replies(read_headers: HeadReader) -> HeadReader:
     return read_final_headers
 
 
-class WholeMessages(WebsocketConnection):
-    """mitmproxy collects a message without bound, and cuts an edit where the frames were, even inside a character."""
+@dataclass(frozen=True, slots=True)
+class Shortcut:
+    """Takes the place of a socket's message hooks, each of which costs a task and a trip through every layer."""
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        self._held: list[Any] = []
-        self._held_size = 0
+    hook: Callable[[http.HTTPFlow], None]  # called at once, as `websocket_message` would be
+    matters: Callable[[bytes], object]  # None for a server's message that needs no hook
+    passes: Callable[[list[bytes]], bool]  # is told of a run of those, and may still ask for the hook
 
-    def events(self) -> Generator[Event, None, None]:
-        while self._events:  # injected by us, and so no part of a message that is half received
-            yield self._events.popleft()
-        for event in super().events():
-            if not isinstance(event, Message) or (event.message_finished and not self._held):
-                yield event
+
+def take_shortcut(flow: http.HTTPFlow, shortcut: Shortcut) -> None:
+    """For `websocket_start`. No addon's `websocket_message` is then run for this socket."""
+    flow.metadata[SHORTCUT] = shortcut
+
+
+class SocketLayer(Layer):
+    """Stands in for mitmproxy's WebSocket layer, and has the same hooks.
+
+    That layer collects and inflates a message without bound, cuts an edit where the frames were, even inside a
+    character, splices an injection into a message that is half received, and writes each message on its own.
+    """
+
+    def __init__(self, context: Context, flow: http.HTTPFlow) -> None:
+        super().__init__(context)
+        assert flow.response and flow.websocket
+        self._flow = flow
+        self._socket: WebSocketData = flow.websocket
+        deflate = frames.agreed_deflate(flow.response.headers.get("sec-websocket-extensions", ""))
+        self._client_reader, self._server_reader = frames.FrameReader(deflate), frames.FrameReader(deflate)
+        self._writer = frames.ServerWriter(deflate)
+
+    def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
+        if self._socket.timestamp_end is not None:
+            return
+        if isinstance(event, events.Start):
+            yield websocket.WebsocketStartHook(self._flow)
+        elif isinstance(event, events.DataReceived):
+            yield from self._read(event.data, from_client=event.connection is self.context.client)
+        elif isinstance(event, events.ConnectionClosed):
+            lost = frames.Close(frames.CloseCode.CONNECTION_LOST)
+            yield from self._close(lost, by_client=event.connection is self.context.client)
+        elif isinstance(event, websocket.WebSocketMessageInjected):
+            event.message.injected = True
+            yield from self._relay(event.message)
+
+    def _read(self, data: bytes, *, from_client: bool) -> CommandGenerator[None]:
+        for found in (self._client_reader if from_client else self._server_reader).feed(data):
+            if isinstance(found, frames.Close):
+                yield from self._close(found, by_client=from_client)
+            elif found.opcode in frames.MESSAGE_OPCODES:
+                yield from self._relay_batch(found, from_client=from_client)
+            else:
+                yield self._send(found.opcode, found.payloads, to_server=from_client)
+
+    def _relay_batch(self, batch: frames.Batch, *, from_client: bool) -> CommandGenerator[None]:
+        shortcut: Shortcut | None = None if from_client else self._flow.metadata.get(SHORTCUT)
+        for matter, run in groupby(batch.payloads, shortcut.matters if shortcut else None):
+            contents = list(run)
+            if shortcut and matter is None and shortcut.passes(contents):
+                yield self._send(batch.opcode, contents, to_server=False)
                 continue
-            self._held.append(event.data)
-            self._held_size += len(event.data)
-            if self._held_size > MAX_BODY_BYTES:
-                self._held = []
-                yield CloseConnection(
-                    CloseReason.MESSAGE_TOO_BIG, f"threadtap: {LimitError('a message', MAX_BODY_BYTES)}"
-                )
-                return
-            if event.message_finished:
-                whole, self._held, self._held_size = event.data[:0].join(self._held), [], 0
-                yield replace(event, data=whole)
+            for content in contents:
+                yield from self._relay(WebSocketMessage(batch.opcode, from_client, content))
+
+    def _relay(self, message: WebSocketMessage) -> CommandGenerator[None]:
+        self._socket.messages.append(message)
+        if shortcut := self._flow.metadata.get(SHORTCUT):
+            shortcut.hook(self._flow)
+        else:
+            yield websocket.WebsocketMessageHook(self._flow)
+        if not message.dropped:
+            yield self._send(frames.Opcode(message.type), [message.content], to_server=message.from_client)
+
+    def _send(self, opcode: frames.Opcode, payloads: list[bytes], *, to_server: bool) -> commands.SendData:
+        if to_server:
+            return commands.SendData(self.context.server, self._writer.to_server(opcode, payloads))
+        return commands.SendData(self.context.client, frames.to_client(opcode, payloads))
+
+    def _close(self, close: frames.Close, *, by_client: bool) -> CommandGenerator[None]:
+        """One frame serves both as the answer to the end that closed and as the news for the other."""
+        socket = self._socket
+        socket.timestamp_end, socket.closed_by_client = time.time(), by_client
+        socket.close_code, socket.close_reason = int(close.code), close.reason
+        for end in (self.context.server, self.context.client):
+            if end.state & connection.ConnectionState.CAN_READ:
+                yield self._send(frames.Opcode.CLOSE, [close.payload], to_server=end is self.context.server)
+            yield commands.CloseConnection(end)
+        yield websocket.WebsocketEndHook(self._flow)
+        self._flow.live = False
+        self._flow.metadata.pop(SHORTCUT, None)  # frees the conversation, since a flow can outlive its socket
 
 
 class JoinedChunks(ChunkedReader):

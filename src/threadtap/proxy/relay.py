@@ -13,13 +13,14 @@ from mitmproxy import http
 from mitmproxy.proxy.mode_specs import ReverseMode
 
 from threadtap.proxy import browser_guard
-from threadtap.proxy.failsafe import fail_closed
+from threadtap.proxy.failsafe import STOPPED, fail_closed
 from threadtap.proxy.in_flight import Draft
+from threadtap.proxy.internals import Shortcut, take_shortcut
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.recorder import Recorder
 from threadtap.proxy.transports.body_cache import BodyCache
 from threadtap.proxy.transports.http import HttpCall
-from threadtap.proxy.transports.websocket import SocketCalls
+from threadtap.proxy.transports.websocket import MATTERS, SocketCalls
 
 PATHS = ("/responses", "/responses/compact")
 MOST_NOTICES = 100
@@ -41,10 +42,12 @@ def once(notify: Callable[[str], None]) -> Callable[[str], None]:
 class Relay:
     name = "threadtap"
 
-    def __init__(self, pipeline: Pipeline, recorder: Recorder | None, *, keeps_messages: bool = False) -> None:
+    def __init__(self, pipeline: Pipeline, recorder: Recorder | None, *, is_guest: bool = False) -> None:
+        """A guest runs in a stock mitmproxy, whose other addons must see every WebSocket message too."""
         self.pipeline, self.recorder = pipeline, recorder
         self.is_watched: Callable[[http.Request], bool] = lambda request: True
-        self._keeps_messages = keeps_messages
+        self.keeps_messages: Callable[[], bool] = lambda: False
+        self._is_guest = is_guest
         self._body_cache = BodyCache()
         self._calls: dict[str, HttpCall] = {}
         self._sockets: dict[str, SocketCalls] = {}
@@ -77,15 +80,22 @@ class Relay:
             call.end(flow.error.msg)
 
     def websocket_start(self, flow: http.HTTPFlow) -> None:
-        if self._is_responses(flow.request):
-            self._sockets[flow.id] = SocketCalls(flow, self.pipeline, self._record)
+        if not self._is_responses(flow.request):
+            return
+        socket = self._sockets[flow.id] = SocketCalls(flow, self.pipeline, self._record)
+
+        def passes(messages: list[bytes]) -> bool:
+            return STOPPED not in flow.metadata and socket.passes(messages)
+
+        if not self._is_guest:
+            take_shortcut(flow, Shortcut(self.websocket_message, MATTERS.search, passes))
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         if flow.websocket is None:
             return
         message = flow.websocket.messages[-1]
-        if not self._keeps_messages:
-            flow.websocket.messages.clear()
+        if not self.keeps_messages():
+            del flow.websocket.messages[:-1]  # the addons after this one read the last
         if (socket := self._sockets.get(flow.id)) and not message.injected:
             (socket.from_client if message.from_client else socket.from_server)(message)
             if self.recorder and message.from_client:

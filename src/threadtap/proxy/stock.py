@@ -13,6 +13,7 @@ from threadtap.proxy.internals import patch
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.relay import Relay, once
 
+SAVING_OPTIONS = ("save_stream_file", "hardump")  # the first is `-w`
 log = logging.getLogger("threadtap")
 notify = once(lambda text: log.warning("threadtap: %s", text))
 
@@ -21,9 +22,16 @@ def shared_relay() -> Relay:
     relay: Relay | None = ctx.master.addons.get(Relay.name)
     if relay is None:
         patch(ctx.options)
-        shows_flows = ctx.master.addons.get("view") is not None  # mitmdump would only pile the messages up
-        ctx.master.addons.add(relay := Relay(Pipeline("observe", notify), None, keeps_messages=shows_flows))
+        relay = Relay(Pipeline("observe", notify), None, is_guest=True)
+        relay.keeps_messages = _keeps_flows
+        ctx.master.addons.add(relay)
     return relay
+
+
+def _keeps_flows() -> bool:
+    """Whether this mitmproxy shows or saves its flows. If not, a socket's messages would only pile up."""
+    saves = any(name in ctx.options and getattr(ctx.options, name) for name in SAVING_OPTIONS)
+    return saves or ctx.master.addons.get("view") is not None
 
 
 @contextlib.contextmanager

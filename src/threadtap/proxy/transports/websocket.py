@@ -91,6 +91,13 @@ class SocketCalls:
         if event:
             self._note(draft, event, delivered)
 
+    def passes(self, messages: list[bytes]) -> bool:
+        """`from_server` for a run of messages in which `MATTERS` finds nothing. False if they must be stopped."""
+        if self._draft and not self._has_failed:
+            self._draft.receive(*messages)
+            self._delivered.add(*messages)
+        return not self._has_failed
+
     def end(self, reason: str = "") -> None:
         draft, self._draft = self._draft, None
         if draft:
