@@ -5,16 +5,20 @@ The output in its `console` blocks is checked by `scripts/reference --check`.
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import typer
 from markdown_it import MarkdownIt
+
+from threadtap.cli import build_app
 
 CHECKOUT = Path(__file__).parent.parent
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")), *CHECKOUT.glob("captures/*.md")]
@@ -88,6 +92,17 @@ def test_the_readme_leads_to_every_page():
 @each_page()
 def test_no_placeholder_is_left(page):
     assert re.findall(r"@[A-Z_]+@|\bTODO\b|\bTBD\b", page.read_text(encoding="utf-8")) == []
+
+
+@each_page()
+def test_the_commands_and_options_in_examples_exist(page):
+    """This reaches the examples that cannot be run here, because they need an account or a server."""
+    program = typer.main.get_command(build_app())
+    for line in re.findall(r"^ *threadtap (.*)", fenced(page, "sh"), re.M):
+        words = [*takewhile(lambda word: word not in ("--", "|", "&&"), shlex.split(line, comments=True))]
+        command = program if words[0].startswith("-") else program.commands[words[0]]
+        known = {name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)}
+        assert {word.partition("=")[0] for word in words if re.match(r"--?[a-z]", word)} <= {*known, "--help"}, line
 
 
 def examples(page):
