@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from threadtap.codex.catalog import VERSION, default_model, find_model
-from threadtap.codex.config import lookup
 from threadtap.codex.launch import UsersCodex
 from threadtap.codex.own_catalog import users_catalog
-from threadtap.wire.jsondata import as_text
+from threadtap.wire.jsondata import as_text, lookup
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from threadtap.codex.agent_version import agent_version
-from threadtap.codex.config import lookup
 from threadtap.codex.environment import users_ca
 from threadtap.codex.launch import UsersCodex
 from threadtap.codex.v1_settings import V1_SETTINGS, settings_to_add
 from threadtap.errors import ThreadtapError
 from threadtap.wire.credentials import public_url
-from threadtap.wire.jsondata import JsonObject, as_text
+from threadtap.wire.jsondata import JsonObject, as_text, lookup
 
 LOGINS = {"chatgpt": "ChatGPT", "api-key": "an API key", "provider": "the provider's own", "none": "not logged in"}
 CONSEQUENCES = {

@@ -7,34 +7,42 @@ from pathlib import Path
 
 from threadtap.codex.app_server import config_layers
 from threadtap.codex.arguments import Arguments
+from threadtap.codex.config_changes import Change, changes_in_force, without_changes
 from threadtap.errors import ThreadtapError
-from threadtap.wire.jsondata import JsonObject, as_object, as_text
+from threadtap.wire.jsondata import JsonObject, as_object, as_text, lookup
 
 
 def codex_home() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
 
 
-def effective_config(codex: Path, arguments: Arguments) -> JsonObject:
-    """What the user has set, without Codex's defaults. It holds secrets.
+def config_path() -> Path:
+    return codex_home().absolute() / "config.toml"
+
+
+def effective_config(codex: Path, arguments: Arguments) -> tuple[JsonObject, list[Change]]:
+    """What the user has set, without Codex's defaults, and apart from it what `enable` has set. It holds secrets.
 
     The app server takes neither `-p` nor `--ignore-user-config`, and a `-c` may depend on either, so all three are
     applied here.
     """
     tables: list[JsonObject] = []
+    ours: list[Change] = []
     for layer in config_layers(codex, Path(arguments.value("--cd")).absolute()):
         kind = as_object(layer.get("name")).get("type")
         if kind == "sessionFlags":
             tables += map(setting_table, arguments.settings)
         elif kind == "user":
             if not arguments.has("--ignore-user-config"):
-                tables += [as_object(layer.get("config")), _profile(arguments.value("--profile"))]
+                in_file = as_object(layer.get("config"))
+                ours = changes_in_force(config_path(), in_file)
+                tables += [without_changes(in_file, ours), _profile(arguments.value("--profile"))]
         elif not layer.get("disabledReason"):
             tables.append(as_object(layer.get("config")))
     config: JsonObject = functools.reduce(_overlay, tables, {})
     # Up to 0.130 a profile is a table in config.toml, and beats even `-c`. Later releases refuse to use one.
     profile = arguments.value("--profile") or as_text(config.get("profile"))
-    return _overlay(config, as_object(lookup(config, "profiles", profile)))
+    return _overlay(config, as_object(lookup(config, "profiles", profile))), ours
 
 
 def setting_table(setting: str) -> JsonObject:
@@ -47,13 +55,6 @@ def setting_table(setting: str) -> JsonObject:
     for name in reversed(key.split(".")):
         value = {name: value}
     return as_object(value)
-
-
-def lookup(config: JsonObject, *path: str) -> object:
-    value: object = config
-    for name in path:
-        value = as_object(value).get(name)
-    return value
 
 
 def _profile(name: str) -> JsonObject:

@@ -23,21 +23,26 @@ class Detour:
     settings: list[str]
     variables: dict[str, str]
 
+    def with_settings(self, settings: Sequence[str]) -> "Detour":
+        return replace(self, settings=[*self.settings, *settings])
+
 
 @dataclass(frozen=True)
 class UsersCodex:
     binary: Path
     arguments: Arguments
     route: Route
-    config: JsonObject = field(repr=False)
+    config: JsonObject = field(repr=False)  # as if `enable` had never run, so the proxy is never its own upstream
+    set_by_enable: frozenset[str] = frozenset()  # the names of the keys that Codex finds on top of that
 
     @classmethod
     def inspect(cls, binary: Path, words: Sequence[str]) -> "UsersCodex":
         arguments = Arguments(words)
         for flag in filter(arguments.has, ELSEWHERE):
             raise ThreadtapError(f"with {flag} another process calls the model: point that one at `threadtap serve`")
-        config = effective_config(binary, arguments)
-        return cls(binary, arguments, find_route(binary, arguments, config), config)
+        config, ours = effective_config(binary, arguments)
+        route = find_route(binary, arguments, config)
+        return cls(binary, arguments, route, config, frozenset(change.key[-1] for change in ours))
 
     def in_workspace(self) -> "UsersCodex":
         """With the route that a ChatGPT workspace gives it, which Codex goes online for."""
@@ -63,7 +68,7 @@ class UsersCodex:
         bundle.write_bytes(b"\n".join(path.read_bytes() for path in (ca_file, users_ca()) if path))
         variables = through_proxy(proxy_url, bundle, upstream)
         settings, for_the_shell = kept_for_the_shell(variables, self.config)
-        if upstream != self.route.base_url:
+        if upstream != self.route.base_url or self.set_by_enable:
             settings += self.route.settings_for(upstream)
             variables |= self.route.variables_for(upstream)
         return Detour(settings, variables | for_the_shell)

@@ -44,13 +44,15 @@ def is_fedramp_key(key: str) -> bool:
 
 def logs_in_with_fedramp_key(codex: Path, arguments: Arguments, config: JsonObject) -> bool:
     """For an API key login. `login status` hides the telling part, and the key may be in the system's keyring."""
-    key = _key_in_environment(arguments)
-    if not key:
-        questions = {AUTH_STATUS: {"includeToken": True, "refreshToken": False}}
-        settings = [*LOGIN_ONLY, *_settings_from(config, LOGIN_STORE)]
-        answers = ask_app_server(codex, questions, settings, "tell which kind of API key it has")
-        key = as_text(answers[AUTH_STATUS].get("authToken"))
-    return is_fedramp_key(key)
+    return is_fedramp_key(_key_in_environment(arguments) or saved_credential(codex, config))
+
+
+def saved_credential(codex: Path, config: JsonObject) -> str:
+    """The key or token that Codex sends. Look at its kind, and never keep it."""
+    questions = {AUTH_STATUS: {"includeToken": True, "refreshToken": False}}
+    settings = [*LOGIN_ONLY, *_settings_from(config, LOGIN_STORE, "chatgpt_base_url")]
+    answers = ask_app_server(codex, questions, settings, "tell which kind of credential it has")
+    return as_text(answers[AUTH_STATUS].get("authToken"))
 
 
 def find_workspace(codex: Path, config: JsonObject) -> Workspace:

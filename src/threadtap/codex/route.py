@@ -6,11 +6,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from threadtap.codex.arguments import Arguments
-from threadtap.codex.config import codex_home, lookup
+from threadtap.codex.config import codex_home
 from threadtap.codex.login import Login, find_login, find_workspace, is_fedramp_key, logs_in_with_fedramp_key
 from threadtap.codex.release import BASE_URL_SETTING, FEDRAMP_HOST, WORKSPACE_HOST, Release, codex_release
 from threadtap.errors import ThreadtapError
-from threadtap.wire.jsondata import JsonObject, as_object, as_text, to_json
+from threadtap.wire.jsondata import JsonObject, as_object, as_text, lookup, to_json
 
 BUILT_IN = "openai"
 OPENAI_NAME = "OpenAI"  # Codex treats any provider with this `name` as its own
@@ -35,15 +35,18 @@ class Route:
     follows_workspace: bool = False  # `base_url` holds only until `workspace_route` has been asked
     needs_forward: bool = False  # Codex would route differently if its base URL were changed
 
+    @property
+    def url_key(self) -> tuple[str, ...]:
+        """Where config.toml holds this provider's address."""
+        return ("openai_base_url",) if self.provider == BUILT_IN else ("model_providers", self.provider, "base_url")
+
     def settings_for(self, base_url: str) -> list[str]:
         url = to_json(base_url)
         if self.provider in LOCAL_PORTS:
             return []
-        if self.provider == BUILT_IN:
-            return [f"openai_base_url={url}"]
         if "." in self.provider:  # Codex splits a key at every dot, quoted or not
             return [f"model_providers={{{to_json(self.provider)}={{base_url={url}}}}}"]
-        return [f"model_providers.{self.provider}.base_url={url}"]
+        return [f"{'.'.join(self.url_key)}={url}"]
 
     def variables_for(self, base_url: str) -> dict[str, str]:
         """For the providers that no setting can change."""

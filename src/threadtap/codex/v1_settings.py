@@ -7,8 +7,7 @@ from pathlib import Path
 
 from threadtap.codex.arguments import as_flags
 from threadtap.codex.binary import attempt
-from threadtap.codex.config import lookup
-from threadtap.wire.jsondata import JsonObject, to_json
+from threadtap.wire.jsondata import JsonObject, lookup, to_json
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,13 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
+def lookup(table: JsonObject, *path: str) -> object:
+    value: object = table
+    for name in path:
+        value = as_object(value).get(name)
+    return value
+
+
 def to_json(value: object) -> str:
     return orjson.dumps(value).decode()
 
