@@ -4,8 +4,9 @@ import re
 
 from threadtap.lab.script import Step, View, call, call_v2, run, say
 from threadtap.wire.authorship import is_typed_by_user
-from threadtap.wire.items import FINAL_ANSWER, read_mail, text_of
+from threadtap.wire.items import read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, to_json
+from threadtap.wire.phrases import FINAL_ANSWER
 from threadtap.wire.tools import V1_NAMESPACE, members
 
 PROMPT = "Have a subagent work out 17 * 19, then tell me its answer."

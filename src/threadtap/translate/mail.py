@@ -1,9 +1,9 @@
 """V2's agent-to-agent messages in a form that any server reads."""
 
 from threadtap.translate import marks
-from threadtap.wire.items import FINAL_ANSWER, Mail, answer_status, looks_sealed, message, notification, read_mail
+from threadtap.wire.items import Mail, answer_status, looks_sealed, message, notification, read_mail
 from threadtap.wire.jsondata import JsonObject
-from threadtap.wire.phrases import ERROR_ADVICE, NOTIFICATION_KIND, USER_TEXT_KIND
+from threadtap.wire.phrases import ERROR_ADVICE, FINAL_ANSWER, NOTIFICATION_KIND, USER_TEXT_KIND
 from threadtap.wire.tools import PLAIN_NAMESPACE, V1_NAMESPACE
 
 ADDRESSING = ("id", "author", "recipient")

@@ -8,7 +8,6 @@ from threadtap.wire.phrases import ERRORED, NOTIFICATION_TAG, ROUTING_HEADER
 
 CALL_TYPES = ("function_call", "custom_tool_call")
 OUTPUT_TYPES = ("function_call_output", "custom_tool_call_output")
-FINAL_ANSWER = "FINAL_ANSWER"
 # Fernet is one format among several, so any long unbroken run of token characters counts.
 OPAQUE = re.compile(r"[A-Za-z0-9_+/=.:~-]{40,}|pv_[A-Za-z0-9_+/=.:~-]{8,}")
 # Amid other text only the known formats count, since a task may well hold a hash or a long path.

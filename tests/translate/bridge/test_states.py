@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from threadtap.translate.bridge.states import TRANSITIONS, Event, State
+from threadtap.translate.bridge.states import TRANSITIONS, ChildEvent, State
 from threadtap.translate.bridge.status import Activity, Completed, Errored
-from threadtap.translate.bridge.steps import Purpose, Step, read_step
+from threadtap.translate.bridge.steps import BridgeStep, Purpose, read_step
 from threadtap.translate.bridge.team import Team
 from threadtap.wire.jsondata import to_json
 from threadtap.wire.phrases import ERROR_ADVICE, ERRORED
@@ -36,7 +36,7 @@ def closed(status):
 
 
 def prompt(team):
-    team.tell_all(Event.NEW_PROMPT)
+    team.tell_all(ChildEvent.NEW_PROMPT)
 
 
 SENT, RESUMED = step(Purpose.SEND, ""), step(Purpose.RESUME, {"previous_status": "interrupted"})
@@ -87,13 +87,18 @@ def test_a_story(story):
 
 def test_every_state_and_event_is_used():
     assert {target for row in TRANSITIONS.values() for target in row.values()} == set(State) - {State.UNKNOWN}
-    assert {event for row in TRANSITIONS.values() for event in row} == set(Event)
+    assert {event for row in TRANSITIONS.values() for event in row} == set(ChildEvent)
 
 
 def test_any_listing_ends_a_doubt():
     """Otherwise the bridge would ask for ever."""
     for state in (State.UNKNOWN, State.UNSURE, State.IN_DOUBT):
-        for event in (Event.LISTED_WORKING, Event.LISTED_FINISHED, Event.LISTED_IDLE, Event.NOT_LISTED):
+        for event in (
+            ChildEvent.LISTED_WORKING,
+            ChildEvent.LISTED_FINISHED,
+            ChildEvent.LISTED_IDLE,
+            ChildEvent.NOT_LISTED,
+        ):
             assert TRANSITIONS[state][event] not in (State.UNKNOWN, State.UNSURE, State.IN_DOUBT)
 
 
@@ -103,11 +108,11 @@ def test_the_manual_draws_the_table():
     drawn = {State(state): {} for state in states}
     for event, *targets in rows:
         for state, target in zip(states, targets, strict=True):
-            drawn[State(state)] |= {Event(event): State(target)} if target else {}
+            drawn[State(state)] |= {ChildEvent(event): State(target)} if target else {}
     assert drawn == TRANSITIONS
 
 
 @pytest.mark.parametrize("purpose", Purpose)
 def test_a_step_is_known_by_its_call_id(purpose):
-    step = Step("0123456789ab", purpose, 0 if purpose in (Purpose.RESULT, Purpose.RESTORE) else 12)
+    step = BridgeStep("0123456789ab", purpose, 0 if purpose in (Purpose.RESULT, Purpose.RESTORE) else 12)
     assert read_step(step.call_id) == step

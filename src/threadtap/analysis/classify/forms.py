@@ -8,12 +8,12 @@ from threadtap.analysis.classify.surface import Placed, Surface, Tools
 from threadtap.wire.exchange import Request, Transport, header
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import as_object, to_json
+from threadtap.wire.phrases import TASK_KINDS
 from threadtap.wire.placeholders import token_structure
 
 Layout = Literal["lite", "standard"]
 LITE_HEADER = "x-openai-internal-codex-responses-lite"
 LITE_OVER_WEBSOCKET = "ws_request_header_" + LITE_HEADER.replace("-", "_")
-TASK_KINDS = ("NEW_TASK", "FOLLOWUP_TASK")
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from threadtap.wire.exchange import Exchange, Request, Side, header
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
 from threadtap.wire.metadata import TURN_METADATA, Turn, read_turn
-from threadtap.wire.phrases import SPAWNED_KINDS
+from threadtap.wire.phrases import SPAWNED_KINDS, TASK_KINDS
 
 RootOrChild = Literal["root", "child", "unknown"]
 IN_REPLY = "output"
@@ -127,7 +127,7 @@ def _judge_agent(turn: Turn, subagent: str, history: Placed) -> tuple[RootOrChil
         return "child", f"the request says it is from a subagent of the kind {subagent}"
     if turn.thread_id:
         return "root", "the turn metadata names a thread and no parent"
-    for path in (path for path, about in history if about.mail and about.mail.kind in forms.TASK_KINDS):
+    for path in (path for path, about in history if about.mail and about.mail.kind in TASK_KINDS):
         return "child", f"{path} is a task from another agent"
     return "unknown", "there is no turn metadata"
 

@@ -6,17 +6,16 @@ from dataclasses import dataclass, field
 
 from threadtap.analysis.agent_items import AgentItem, read_agent_item
 from threadtap.analysis.classify import classify
-from threadtap.analysis.classify.forms import TASK_KINDS
 from threadtap.analysis.tokens import masked_text
 from threadtap.analysis.tree.agents import REVIEWER, ROOT, USER, Agent, AgentStatus, Event, EventKind
 from threadtap.analysis.tree.new_items import HistoryCursor
 from threadtap.wire.agent_calls import AgentCall
 from threadtap.wire.events import failure, final_answer, output_items, usage
 from threadtap.wire.exchange import Exchange, translation_of
-from threadtap.wire.items import FINAL_ANSWER, Mail, input_items, text_of
+from threadtap.wire.items import Mail, input_items, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
 from threadtap.wire.metadata import Turn
-from threadtap.wire.phrases import ERRORED, PLANNED_ACTION, REVIEWER_KIND
+from threadtap.wire.phrases import ERRORED, FINAL_ANSWER, PLANNED_ACTION, REVIEWER_KIND, TASK_KINDS
 from threadtap.wire.placeholders import opens_with, read_redacted_text, token_structure
 from threadtap.wire.token import Token
 

@@ -6,9 +6,10 @@ from os.path import commonprefix
 
 from threadtap.analysis.tokens import masked_text
 from threadtap.wire.authorship import is_typed_by_user
-from threadtap.wire.items import FINAL_ANSWER, OUTPUT_TYPES, input_items, read_mail, text_of
+from threadtap.wire.items import OUTPUT_TYPES, input_items, read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, as_text, to_json
 from threadtap.wire.metadata import UUID
+from threadtap.wire.phrases import FINAL_ANSWER
 
 # What Codex makes up afresh and the model may repeat: V1's agent ids, V2's paths, and a running command's number.
 NAMES = (

@@ -10,7 +10,7 @@ import zlib
 import orjson
 
 from threadtap.errors import ThreadtapError
-from threadtap.translate.bridge.steps import Step
+from threadtap.translate.bridge.steps import BridgeStep
 from threadtap.wire.compression import decompress
 from threadtap.wire.jsondata import JsonObject, as_text, embedded_object, to_json
 
@@ -24,7 +24,7 @@ def carrying(data: JsonObject) -> str:
     return to_json({"path_prefix": PATH + packed})
 
 
-def carrying_call(step: Step, namespace: str, data: JsonObject) -> JsonObject:
+def carrying_call(step: BridgeStep, namespace: str, data: JsonObject) -> JsonObject:
     where = {"name": TOOL, "namespace": namespace, "call_id": step.call_id}
     return {"type": "function_call", **where, "arguments": carrying(data)}
 

@@ -9,7 +9,7 @@ from threadtap.translate.bridge import carried_data
 from threadtap.translate.bridge.history import History
 from threadtap.translate.bridge.jobs import Job, short_hash
 from threadtap.translate.bridge.memory import MOST_HELD_USAGES, ThreadMemory
-from threadtap.translate.bridge.steps import Purpose, Step
+from threadtap.translate.bridge.steps import BridgeStep, Purpose
 from threadtap.translate.surface import V2Surface
 from threadtap.wire.jsondata import JsonObject
 
@@ -29,4 +29,6 @@ def restoring_call(memory: ThreadMemory, history: History, turn: str, surface: V
         return []
     # A server refuses a call that has an id but has lost its reasoning item.
     items = [{name: value for name, value in item.items() if name != "id"} for job in lost.values() for item in job]
-    return [carried_data.carrying_call(Step(short_hash(*lost), Purpose.RESTORE), surface.namespace, {"items": items})]
+    return [
+        carried_data.carrying_call(BridgeStep(short_hash(*lost), Purpose.RESTORE), surface.namespace, {"items": items})
+    ]

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from threadtap.translate.bridge import carried_data, cells, outputs
 from threadtap.translate.bridge.inbox import Message
 from threadtap.translate.bridge.jobs import DirectJob, Job, ScriptJob, Slot
-from threadtap.translate.bridge.states import Event
+from threadtap.translate.bridge.states import ChildEvent
 from threadtap.translate.bridge.status import Activity, status_json
-from threadtap.translate.bridge.steps import Purpose, Step, read_step
+from threadtap.translate.bridge.steps import BridgeStep, Purpose, read_step
 from threadtap.translate.bridge.team import Child, Team
 from threadtap.translate.mail import delivered_mail, to_v1_message
 from threadtap.wire.authorship import is_typed_by_user
-from threadtap.wire.items import CALL_TYPES, FINAL_ANSWER, OUTPUT_TYPES, Mail, notification, text_of
+from threadtap.wire.items import CALL_TYPES, OUTPUT_TYPES, Mail, notification, text_of
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, same_json
-from threadtap.wire.phrases import SCRIPT_RUNNING
+from threadtap.wire.phrases import FINAL_ANSWER, SCRIPT_RUNNING
 
 Readable = Callable[[JsonObject, Mail], JsonObject]
 NEVER = -1
@@ -97,7 +97,7 @@ class History:
 
     def _new_prompt(self) -> None:
         self._last_prompt = self._position
-        self.team.tell_all(Event.NEW_PROMPT)
+        self.team.tell_all(ChildEvent.NEW_PROMPT)
 
     def _read_mail(self, item: JsonObject, mail: Mail) -> None:
         self.has_sealed_mail |= mail.encrypted
@@ -159,7 +159,7 @@ class History:
             job.await_with(item)
         return job
 
-    def _read_own_call(self, item: JsonObject, step: Step) -> None:
+    def _read_own_call(self, item: JsonObject, step: BridgeStep) -> None:
         self._own_calls[item["call_id"]] = item
         job = self.jobs.get(step.job_key)
         if step.purpose is Purpose.RESTORE:
@@ -207,7 +207,7 @@ class History:
         waiting = self._open_calls[call_id]
         return waiting.popleft() if waiting else self._slots.get(call_id)
 
-    def _read_step(self, job: Job | None, step: Step, output: str) -> None:
+    def _read_step(self, job: Job | None, step: BridgeStep, output: str) -> None:
         if job:
             job.note_step(step, output)
         if not self._is_restoring:

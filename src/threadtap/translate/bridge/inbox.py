@@ -9,7 +9,7 @@ An inbox lives in memory. If it is lost, or the child's requests bypass the prox
 
 from dataclasses import dataclass
 
-from threadtap.translate.bridge.steps import Step
+from threadtap.translate.bridge.steps import BridgeStep
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,20 +22,20 @@ class Message:
 
 class Inbox:
     def __init__(self) -> None:
-        self._unread: dict[Step, str] = {}  # by the step that sends it, since Codex may ask for a step twice
-        self._withdrawn: set[Step] = set()
+        self._unread: dict[BridgeStep, str] = {}  # by the step that sends it, since Codex may ask for a step twice
+        self._withdrawn: set[BridgeStep] = set()
         self._read_ids: set[str] = set()
-        self.stopped_early_by: Step | None = None  # the last step that stopped the child with a message unread
+        self.stopped_early_by: BridgeStep | None = None  # the last step that stopped the child with a message unread
 
     @property
     def has_unread(self) -> bool:
         has_been_seen = bool(self._read_ids)
         return has_been_seen and any(step not in self._withdrawn for step in self._unread)
 
-    def sending(self, step: Step, text: str) -> None:
+    def sending(self, step: BridgeStep, text: str) -> None:
         self._unread[step] = text
 
-    def stopping(self, step: Step) -> None:
+    def stopping(self, step: BridgeStep) -> None:
         """V1 drops what a child has not read when it is interrupted or closed. V2 starts a new turn for it."""
         if self.has_unread:
             self.stopped_early_by = step
@@ -48,7 +48,7 @@ class Inbox:
         steps = [self._take(message.text) for message in new]
         return bool(steps) and all(step in self._withdrawn for step in steps)
 
-    def _take(self, text: str) -> Step | None:
+    def _take(self, text: str) -> BridgeStep | None:
         """Messages arrive in order, so any before this one were lost, as in a restart of Codex."""
         if text not in self._unread.values():
             return None

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 from threadtap.translate.bridge import carried_data, cells, outputs
-from threadtap.translate.bridge.steps import Purpose, Step
+from threadtap.translate.bridge.steps import BridgeStep, Purpose
 from threadtap.translate.bridge.v1_arguments import Outcome, Refused, V1Call
 from threadtap.wire.items import text_part
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, to_json
@@ -50,7 +50,7 @@ class Job(ABC):
     def __init__(self, key: str, turn: str, call: JsonObject) -> None:
         self.key, self.turn, self.call = key, turn, call
         self.slot = Slot(self, call)  # the latest one
-        self.steps: dict[Step, str] = {}  # the output of each V2 call that the bridge made for it
+        self.steps: dict[BridgeStep, str] = {}  # the output of each V2 call that the bridge made for it
         self.cell = 0  # the number of its latest cell
         self._items: dict[int, list[JsonObject]] = {}  # all that Codex's history holds of it, by cell
         self._serial = 0
@@ -58,16 +58,16 @@ class Job(ABC):
     def keep(self, item: JsonObject) -> None:
         self._items.setdefault(self.cell, []).append(item)
 
-    def note_step(self, step: Step, output: str) -> None:
+    def note_step(self, step: BridgeStep, output: str) -> None:
         self.steps[step] = output
         if step.purpose in (Purpose.LIST, Purpose.WAIT):
             self._serial = max(self._serial, step.number)
 
-    def new_step(self, purpose: Purpose, ahead: int = 0) -> Step:
+    def new_step(self, purpose: Purpose, ahead: int = 0) -> BridgeStep:
         """For a listing or a wait, which one V1 call may need any number of times."""
-        return Step(self.key, purpose, self._serial + 1 + ahead)
+        return BridgeStep(self.key, purpose, self._serial + 1 + ahead)
 
-    def last_step(self) -> tuple[Step, str] | None:
+    def last_step(self) -> tuple[BridgeStep, str] | None:
         return next(reversed(self.steps.items()), None)
 
     def essential_items(self) -> list[JsonObject]:
@@ -108,7 +108,7 @@ class DirectJob(Job):
         outcome = delivery.outcomes[self._call.number]
         result = outcome.reason if isinstance(outcome, Refused) else to_json(outcome.value)
         data = {"result": result, "at": delivery.at_ms}
-        return carried_data.carrying_call(Step(self.key, Purpose.RESULT), namespace, data)
+        return carried_data.carrying_call(BridgeStep(self.key, Purpose.RESULT), namespace, data)
 
     def output(self, slot: Slot) -> object:
         return self._stopped("The call") if self.result is None else self.result
@@ -173,7 +173,7 @@ class ScriptJob(Job):
             "yield": delivery.hands_back,
         }
         where = {name: self.call[name] for name in ("type", "name", "namespace") if name in self.call}
-        step = Step(self.key, Purpose.CELL, self.cell + 1)
+        step = BridgeStep(self.key, Purpose.CELL, self.cell + 1)
         return where | {"call_id": step.call_id, "input": cells.resuming(self.key, self._pragma(), reply)}
 
     def output(self, slot: Slot) -> object:

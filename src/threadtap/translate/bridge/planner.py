@@ -7,7 +7,7 @@ from threadtap.errors import ThreadtapError
 from threadtap.translate.bridge.history import History
 from threadtap.translate.bridge.jobs import Delivery, DirectJob, Job, Pause, ScriptJob, short_hash
 from threadtap.translate.bridge.memory import ThreadMemory
-from threadtap.translate.bridge.steps import V2_TOOL, Purpose, Step, V2Call
+from threadtap.translate.bridge.steps import V2_TOOL, BridgeStep, Purpose, V2Call
 from threadtap.translate.bridge.v1_arguments import LONGEST_WAIT_MS, SHORTEST_WAIT_MS, Outcome, Refused, V1Call
 from threadtap.translate.bridge.v1_calls import TIMED_OUT, V1_TOOLS, Context, Needs, Waiting
 from threadtap.translate.plain import PLAIN_TEXT
@@ -65,7 +65,9 @@ class Planner:
         """A listing of each child whose mail is in doubt. While it has a message to read, the mail is surely stale."""
         paths = [path for path in self._history.team.in_doubt if not self._memory.inboxes[path].has_unread]
         key = short_hash(self._turn, self._history.length, paths)
-        return [V2Call(Step(key, Purpose.LIST, number), {"path_prefix": path}) for number, path in enumerate(paths)]
+        return [
+            V2Call(BridgeStep(key, Purpose.LIST, number), {"path_prefix": path}) for number, path in enumerate(paths)
+        ]
 
     def _advance(self, job: Job, pause: Pause) -> list[JsonObject]:
         batch = _first_batch(pause)

@@ -36,7 +36,7 @@ PURPOSES = {purpose.value: purpose for purpose in Purpose}
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class BridgeStep:
     job_key: str
     purpose: Purpose
     # A cell's number. For a step that a V1 call takes once, that call's number. For a listing or a wait, a serial one.
@@ -53,7 +53,7 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class V2Call:
-    step: Step
+    step: BridgeStep
     arguments: JsonObject
 
     @property
@@ -61,7 +61,7 @@ class V2Call:
         return V2_TOOL[self.step.purpose]
 
 
-def read_step(call_id: str) -> Step | None:
+def read_step(call_id: str) -> BridgeStep | None:
     """None for a call of the model's."""
     if not call_id.startswith(PROXY_CALL):
         return None
@@ -70,4 +70,4 @@ def read_step(call_id: str) -> Step | None:
     if word not in PURPOSES:
         return None
     number = int(numbers[-1]) if numbers and numbers[-1].isdecimal() else 0
-    return Step(job_key, PURPOSES[word], number)
+    return BridgeStep(job_key, PURPOSES[word], number)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from threadtap.translate.bridge.states import TRANSITIONS, Event, State
+from threadtap.translate.bridge.states import TRANSITIONS, ChildEvent, State
 from threadtap.translate.bridge.status import (
     Activity,
     ChildStatus,
@@ -54,10 +54,10 @@ class Team:
     def after_compaction(self) -> dict[str, Child]:
         """The children that a thread's next history inherits, since it will show neither their spawns nor mail."""
         latest = Team(dict(list(self.children.items())[-MOST_INHERITED_CHILDREN:]))
-        latest.tell_all(Event.COMPACTED)
+        latest.tell_all(ChildEvent.COMPACTED)
         return latest.children
 
-    def tell_all(self, event: Event) -> None:
+    def tell_all(self, event: ChildEvent) -> None:
         for path in self.children:
             self._apply(path, event)
 
@@ -65,7 +65,7 @@ class Team:
         if believe and self.child(path).state is not State.CLOSED:
             self._set(path, Child(State.FINISHED, mailed_status(text), text))
         elif not self._is_known_already(path, text):
-            event = Event.MAIL_LIKE_ERROR if looks_like_error(text) else Event.MAIL
+            event = ChildEvent.MAIL_LIKE_ERROR if looks_like_error(text) else ChildEvent.MAIL
             self._apply(path, event, mail=text)
 
     def read_step(self, purpose: Purpose, arguments: JsonObject, output: str) -> None:
@@ -75,24 +75,24 @@ class Team:
         if purpose is Purpose.SPAWN:
             self._read_spawn(as_text(arguments.get("message")), output)
         elif purpose is Purpose.SEND and (was_aborted or not output):
-            self._apply(path, Event.SENT)
+            self._apply(path, ChildEvent.SENT)
         elif purpose is Purpose.LIST and not was_aborted:
             # A listing that failed will fail again. To say "not listed" ends the doubt in favour of the mail.
             self._read_listing(path, stated_status(output, path) or Activity.NOT_FOUND)
         elif purpose is Purpose.RESUME and stated_status(output, path):
-            self._apply(path, Event.RESUMED)
+            self._apply(path, ChildEvent.RESUMED)
         elif purpose in (Purpose.INTERRUPT, Purpose.CLOSE) and (previous := stated_status(output, path)):
             self._read_listing(path, previous)
-            self._apply(path, Event.CLOSED if purpose is Purpose.CLOSE else Event.INTERRUPTED)
+            self._apply(path, ChildEvent.CLOSED if purpose is Purpose.CLOSE else ChildEvent.INTERRUPTED)
 
     def read_close_by_script(self, path: str) -> None:
-        self._apply(path, Event.CLOSED)
+        self._apply(path, ChildEvent.CLOSED)
 
     def _read_spawn(self, task: str, output: str) -> None:
         if path := as_text(embedded_object(output).get("task_name")):
             self.children.pop(path, None)  # a history can be read again over what was inherited from its end
             self.tasks.append(task)
-            self._apply(path, Event.SPAWNED)
+            self._apply(path, ChildEvent.SPAWNED)
 
     def _is_known_already(self, path: str, mail: str) -> bool:
         """Whether a listing brought this answer before the mail did."""
@@ -104,20 +104,22 @@ class Team:
         if isinstance(listed, CutShort):
             listed = _whole_status(listed, self.child(path))
         if listed in (Activity.RUNNING, Activity.PENDING_INIT):
-            self._apply(path, Event.LISTED_WORKING)
+            self._apply(path, ChildEvent.LISTED_WORKING)
         elif listed in (Activity.NOT_FOUND, Activity.SHUTDOWN):
-            self._apply(path, Event.NOT_LISTED)
+            self._apply(path, ChildEvent.NOT_LISTED)
         elif listed is Activity.INTERRUPTED:
-            self._apply(path, Event.LISTED_IDLE)
+            self._apply(path, ChildEvent.LISTED_IDLE)
         else:
-            self._apply(path, Event.LISTED_FINISHED, listed=listed)
+            self._apply(path, ChildEvent.LISTED_FINISHED, listed=listed)
 
-    def _apply(self, path: str, event: Event, *, mail: str | None = None, listed: ChildStatus | None = None) -> None:
+    def _apply(
+        self, path: str, event: ChildEvent, *, mail: str | None = None, listed: ChildStatus | None = None
+    ) -> None:
         before = self.child(path)
         state = TRANSITIONS[before.state].get(event)
         if state is None:
             return
-        if mail is None and event is not Event.SENT:
+        if mail is None and event is not ChildEvent.SENT:
             mail = before.mail
         after = replace(before, state=state, mail=mail)
         after = replace(after, status=listed or _status_in(after))

@@ -12,7 +12,7 @@ from threadtap.translate.bridge.inbox import Inbox
 from threadtap.translate.bridge.jobs import Job, short_hash
 from threadtap.translate.bridge.states import State
 from threadtap.translate.bridge.status import Activity, ChildStatus, ends_a_wait, stated_status, status_json
-from threadtap.translate.bridge.steps import V2_TOOL, Purpose, Step, V2Call
+from threadtap.translate.bridge.steps import V2_TOOL, BridgeStep, Purpose, V2Call
 from threadtap.translate.bridge.team import Team
 from threadtap.translate.bridge.v1_arguments import SHORTEST_WAIT_MS, Refused, Returned, V1Call
 from threadtap.translate.task_names import task_name
@@ -57,8 +57,8 @@ class Context:
     started_ms: float  # V1 calls run one at a time, so this can be later than the call was made
     now_ms: float
 
-    def step(self, purpose: Purpose) -> Step:
-        return Step(self.job.key, purpose, self.call.number)
+    def step(self, purpose: Purpose) -> BridgeStep:
+        return BridgeStep(self.job.key, purpose, self.call.number)
 
     def output_of(self, purpose: Purpose) -> str | None:
         return self.job.steps.get(self.step(purpose))
