@@ -70,9 +70,18 @@ def socket_status(events: Sequence[JsonObject]) -> int | None:
 
 def usage(reply: Reply) -> tuple[int, int, int]:
     """Input tokens, how many of them were cached, and output tokens."""
-    stated = as_object(last_response(reply.events).get("usage")) or _chat_usage(reply)
+    stated = stated_usage(reply)
     cached = as_object(stated.get("input_tokens_details")).get("cached_tokens")
     return _count(stated.get("input_tokens")), _count(cached), _count(stated.get("output_tokens"))
+
+
+def reasoning_tokens(reply: Reply) -> int:
+    """Those among the output tokens."""
+    return _count(as_object(stated_usage(reply).get("output_tokens_details")).get("reasoning_tokens"))
+
+
+def stated_usage(reply: Reply) -> JsonObject:
+    return as_object(last_response(reply.events).get("usage")) or _chat_usage(reply)
 
 
 def from_chat_usage(stated: JsonObject) -> JsonObject:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, to_json
 from threadtap.wire.phrases import ERRORED, NOTIFICATION_TAG, ROUTING_HEADER
@@ -28,6 +29,19 @@ class Mail:
 
 def input_items(body: JsonObject | None) -> list[JsonObject]:
     return as_objects((body or {}).get("input"))
+
+
+def raw_input(body: JsonObject | None) -> list[Any]:
+    """The same without a pass over it, for readers that look only at its end. A member may be of any type."""
+    return items if isinstance(items := (body or {}).get("input"), list) else []
+
+
+def shared_length(old: list[Any], new: list[Any]) -> int:
+    """How many leading items are equal. A request mostly extends the one before, which one comparison confirms."""
+    if old == new[: len(old)]:
+        return len(old)
+    differing = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a is not b and a != b)
+    return next(differing, len(new))
 
 
 def text_of(item: JsonObject) -> str:

@@ -20,6 +20,8 @@ class Turn:
     request_kind: str  # turn, prewarm, compaction…
     agent_name: str  # newer releases only; a V1 child also says /root
     subagent_kind: str = ""  # Codex also starts threads of its own, such as a reviewer
+    thread_source: str = ""  # user, subagent, or the feature of Codex that started it
+    forked_from_thread_id: str = ""
 
 
 def read_turn(body: JsonObject | None, header: str = "") -> Turn:
@@ -38,4 +40,6 @@ def read_turn(body: JsonObject | None, header: str = "") -> Turn:
         request_kind=field("request_kind"),
         agent_name=field("agent_name"),
         subagent_kind=field("subagent_kind") or field("x-openai-subagent"),
+        thread_source=field("thread_source"),
+        forked_from_thread_id=field("forked_from_thread_id"),
     )

@@ -78,3 +78,17 @@ CUT_ENTRY = '<truncated omitted_approx_tokens="'  # in a job's JSON no script ca
 TOOL_ENTRY = re.compile(r"tool (?P<tool>\S+) (?P<way>call|result): (?P<text>.*)", re.DOTALL)
 ANSWER_ENTRY = re.compile(r"assistant: Agent message from \S+\nMessage Type: FINAL_ANSWER\n")
 PLANNED_ACTION = re.compile(r"\nPlanned action JSON:\s*(\{\n.*?\n\})", re.DOTALL)
+
+# In the outputs of the shell tools and of `apply_patch`. The first two count only above the output's `Output:` line.
+EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,10})$", re.MULTILINE)
+PROCESS_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
+WAS_ABORTED = re.compile(r"(?:Wall time: .*\n)?aborted")
+PATCHED_FILES = re.compile(r"^Success\. Updated the following files:\n((?:[AMD] .+\n?)*)", re.MULTILINE)
+PATCH_HEADING = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): (.+?)\s*$", re.MULTILINE)
+WORKING_FOLDER = re.compile(r"<cwd>(.+?)</cwd>")  # in the environment context
+ATTEMPTED_CALLS = "executed_tool_calls"  # among the marks of a script's output, with `executed_tool_call_metadata`
+ALL_CALLS_LISTED = "tool_calls_complete"
+
+# The hidden session in which the TUI has a model name the user's session.
+TITLE_SOURCE = "thread_title"
+TITLE_PROMPT = "Generate a concise, single-line task title"

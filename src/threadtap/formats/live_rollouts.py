@@ -1,0 +1,66 @@
+"""Follows the rollouts that Codex is writing, for what its scripts ran."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from threadtap.formats.rollout_runs import RunReader
+from threadtap.wire.deeds import RAN
+from threadtap.wire.exchange import Exchange
+from threadtap.wire.jsondata import JsonObject, embedded_object
+from threadtap.wire.metadata import UUID
+
+MOST_THREADS_FOLLOWED = 256
+
+
+@dataclass
+class Bookmark:
+    path: Path
+    offset: int = 0
+    reader: RunReader = field(default_factory=RunReader)
+
+
+class LiveRollouts:
+    """A rollout that is missing or cannot be read says nothing, as with `codex exec --ephemeral`."""
+
+    def __init__(self, codex_home: Path) -> None:
+        self._home = codex_home
+        self._bookmarks: dict[str, Bookmark] = {}
+
+    def with_deeds(self, exchange: Exchange) -> Exchange:
+        """Stating what its thread has done since the previous call."""
+        rows = self.news(exchange.turn.thread_id)
+        return replace(exchange, stated=exchange.stated | {RAN: rows}) if rows else exchange
+
+    def news(self, thread: str) -> list[JsonObject]:
+        rows: list[JsonObject] = []
+        with suppress(OSError):
+            if not (mark := self._bookmarks.pop(thread, None) or self._find(thread)):
+                return rows
+            with mark.path.open("rb") as log:
+                if os.fstat(log.fileno()).st_size < mark.offset:  # Codex has rewritten it
+                    mark = Bookmark(mark.path)
+                log.seek(mark.offset)
+                for line in log:
+                    if not line.endswith(b"\n"):  # still being written
+                        break
+                    mark.offset += len(line)
+                    rows += mark.reader.read(embedded_object(line))
+            self._bookmarks[thread] = mark
+            if len(self._bookmarks) > MOST_THREADS_FOLLOWED:
+                del self._bookmarks[next(iter(self._bookmarks))]
+        return rows
+
+    def _find(self, thread: str) -> Bookmark | None:
+        """A thread's id starts with the time when it began, so years of other days' folders need no search."""
+        if not UUID.fullmatch(thread) or thread[14] != "7":  # the UUID's version
+            return None
+        with suppress(OverflowError, ValueError):
+            began = datetime.fromtimestamp(int(thread[:8] + thread[9:13], 16) / 1000, UTC)
+            days = [began + timedelta(days=shift) for shift in (0, -1, 1)]  # the folder has Codex's local date
+            for folder in (*(f"sessions/{day:%Y/%m/%d}" for day in days), "archived_sessions"):
+                if paths := list((self._home / folder).glob(f"rollout-*-{thread}*.jsonl")):
+                    return Bookmark(max(paths, key=lambda path: path.stat().st_mtime))
+        return None

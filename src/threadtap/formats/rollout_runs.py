@@ -1,0 +1,104 @@
+"""What a rollout says that really ran: commands, file changes, and the other tools that a script called."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+
+from threadtap.formats.bodies import iso_seconds
+from threadtap.wire.deeds import RAN, Deed, command_line, exit_code_of, tool_line
+from threadtap.wire.items import OUTPUT_TYPES
+from threadtap.wire.jsondata import JsonObject, as_object, as_text
+
+__all__ = ["RAN", "RunReader"]
+
+# Rollouts in the older, `legacy` history mode have events of their own in place of items, and mostly not for commands.
+OLDER_EVENTS = {
+    "exec_command_end": "CommandExecution",
+    "patch_apply_end": "FileChange",
+    "mcp_tool_call_end": "McpToolCall",
+}
+NOT_THE_AGENTS = ("user_shell", "unified_exec_interaction")  # typed by the user, or input to a running command
+CELL_TOOLS = ("exec", "wait")
+MOST_CALLS_REMEMBERED = 10_000
+
+
+class RunReader:
+    """Takes the lines of one thread's log, in order."""
+
+    def __init__(self) -> None:
+        self._has_commands = False
+        self._calls: deque[tuple[float, str, bool]] = deque(maxlen=MOST_CALLS_REMEMBERED)  # time, id, runs a script
+
+    def read(self, record: JsonObject) -> list[JsonObject]:
+        """The deeds in one line, as an exchange's `stated[RAN]` holds them."""
+        payload = as_object(record.get("payload"))
+        now = iso_seconds(as_text(record.get("timestamp"))) or 0
+        if record.get("type") == "response_item":
+            return [deed.as_json() for deed in self._follow_calls(payload, now)]
+        if record.get("type") == "event_msg":
+            return [deed.as_json() for deed in self._read_event(payload, now)]
+        self._has_commands |= payload.get("history_mode") == "paginated"
+        return []
+
+    def _follow_calls(self, item: JsonObject, now: float) -> Iterator[Deed]:
+        call_id = as_text(item.get("call_id"))
+        if call_id and as_text(item.get("type")).endswith("_call"):
+            self._calls.append((now, call_id, as_text(item.get("name")).removeprefix("functions.") in CELL_TOOLS))
+        elif item.get("type") in OUTPUT_TYPES and self._has_commands and not item.get("name"):  # else a `notify`
+            runs_script = next((runs_script for _, known, runs_script in reversed(self._calls) if known == call_id), 0)
+            yield from [Deed("script", call_id=call_id, at=now)] if runs_script else []
+
+    def _read_event(self, event: JsonObject, now: float) -> Iterator[Deed]:
+        kind = as_text(event.get("type"))
+        if kind in OLDER_EVENTS:
+            item = as_object(event.get("invocation")) | event | {"type": OLDER_EVENTS[kind], "id": event.get("call_id")}
+        else:
+            item = as_object(event.get("item")) if kind == "item_completed" else {}
+        self._has_commands |= item.get("type") == "UserMessage"  # only the paginated mode records this item
+        started_ms, id = event.get("started_at_ms"), as_text(item.get("id"))
+        at = started_ms / 1000 if isinstance(started_ms, int) else now
+        for deed in _deeds(item):
+            yield replace(deed, id=id, at=at, call_id=self._call_behind(id, at))
+
+    def _call_behind(self, id: str, at: float) -> str:
+        """A direct call lends its id. A nested one gets a new id, and belongs to the script that had begun by then."""
+        if id.startswith("exec-"):
+            scripts = (call_id for began, call_id, runs_script in reversed(self._calls) if runs_script and began <= at)
+            return next(scripts, id)
+        return id
+
+
+def _deeds(item: JsonObject) -> Iterator[Deed]:
+    failed = item.get("status") in ("failed", "declined") or item.get("success") is False
+    match item.get("type"):
+        case "CommandExecution" if _was_started(item):
+            yield Deed("command", command_line(item.get("command")), exit_code=exit_code_of(item.get("exit_code")))
+        case "FileChange" if failed:
+            yield Deed("tool", tool_line("apply_patch", " ".join(as_object(item.get("changes")))), failed=True)
+        case "FileChange":
+            yield from _file_changes(as_object(item.get("changes")))
+        case "McpToolCall" | "DynamicToolCall":
+            name = ".".join(filter(None, (as_text(item.get(part)) for part in ("server", "namespace", "tool"))))
+            failed |= "Err" in as_object(item.get("result"))
+            yield Deed("tool", tool_line(name, item.get("arguments")), failed=failed)
+        case "ImageView":
+            yield Deed("tool", tool_line("view_image", item.get("path")))
+        case "Extension":
+            yield Deed("tool", tool_line(as_text(item.get("kind")), item.get("query")), failed=failed)
+        case "CollabAgentToolCall" if item.get("tool") == "close_agent" and not failed:
+            yield from (Deed("close", target=thread) for thread in as_object(item.get("agents_states")))
+
+
+def _was_started(command: JsonObject) -> bool:
+    """Codex also records a command that was declined, and one whose process could not be made."""
+    has_no_process = command.get("exit_code") == -1 and not command.get("process_id")
+    return command.get("status") != "declined" and not has_no_process and command.get("source") not in NOT_THE_AGENTS
+
+
+def _file_changes(changes: JsonObject) -> Iterator[Deed]:
+    for path in sorted(changes):  # Codex writes them in no fixed order
+        change = as_object(changes[path])
+        if moved_to := as_text(change.get("move_path")):
+            yield from (Deed("file", path, change="delete"), Deed("file", moved_to, change="add"))
+        else:
+            yield Deed("file", path, change=as_text(change.get("type")))

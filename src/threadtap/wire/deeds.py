@@ -1,0 +1,75 @@
+"""What a tool call really did. A script's doings are not on the wire, so they come from the thread's rollout."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal, cast, get_args
+
+from threadtap.text import clipped
+from threadtap.wire.exchange import Exchange
+from threadtap.wire.exchange_json import is_time
+from threadtap.wire.jsondata import JsonObject, as_objects, as_text, to_json
+
+RAN = "ran"  # the key in an exchange's `stated`
+# `script` says that the rollout has every command of that script, and `close` that the script closed a child.
+DeedKind = Literal["command", "file", "tool", "script", "close"]
+SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "fish", "pwsh", "powershell", "cmd")
+SHELL_FLAGS = ("-c", "-lc", "-Command", "/c")
+LONGEST_ARGUMENTS = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class Deed:
+    kind: DeedKind
+    text: str = ""  # the command, the file's path, or the tool with its arguments
+    call_id: str = ""  # of the call in the conversation that led to it
+    id: str = ""  # Codex's own. The files of one patch share it
+    at: float = 0  # when it began
+    exit_code: int | None = None
+    change: str = ""  # to a file: add, update or delete
+    failed: bool = False  # of a tool
+    target: str = ""  # the thread that was closed
+
+    def as_json(self) -> JsonObject:
+        """Captures keep this shape for good."""
+        named = {"type": self.kind, "created_at": self.at, "status": "failed" if self.failed else ""}
+        named |= {name: getattr(self, name) for name in ("text", "call_id", "id", "change", "target")}
+        return {name: value for name, value in named.items() if value} | {"exit_code": self.exit_code}
+
+
+def stated_deeds(exchange: Exchange) -> list[Deed]:
+    """Those that the rollout had gained by the time of this exchange. Their calls may be in any earlier one."""
+    return [read_deed(row) for row in as_objects(exchange.stated.get(RAN)) if row.get("type") in get_args(DeedKind)]
+
+
+def read_deed(row: JsonObject) -> Deed:
+    return Deed(
+        kind=cast(DeedKind, row["type"]),
+        text=as_text(row.get("text")),
+        call_id=as_text(row.get("call_id")),
+        id=as_text(row.get("id")),
+        at=row["created_at"] if is_time(row.get("created_at")) else 0,
+        exit_code=exit_code_of(row.get("exit_code")),
+        change=as_text(row.get("change")),
+        failed=row.get("status") == "failed",
+        target=as_text(row.get("target")),
+    )
+
+
+def exit_code_of(value: object) -> int | None:
+    """Codex writes -1 for a process that ended without one."""
+    return value if type(value) is int and value != -1 else None
+
+
+def command_line(command: object) -> str:
+    """As the model wrote it, without the shell that Codex put around it."""
+    if not isinstance(command, list):
+        return as_text(command)
+    words = [as_text(word) for word in command]
+    is_shell = len(words) > 2 and PurePosixPath(words[0].replace("\\", "/")).stem.lower() in SHELLS
+    return words[-1] if is_shell and words[-2] in SHELL_FLAGS else shlex.join(words)
+
+
+def tool_line(name: str, arguments: object) -> str:
+    spelled = arguments if isinstance(arguments, str) else to_json(arguments) if arguments else ""
+    return f"{name} {clipped(spelled, LONGEST_ARGUMENTS)}".strip()
