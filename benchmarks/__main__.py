@@ -2,9 +2,20 @@ import argparse
 import asyncio
 import warnings
 
-from benchmarks import growth, speed, viewing
+from benchmarks import crowd, growth, speed, viewing
 
-ALL = (speed.first_event, speed.long_reply, speed.delegation, growth.disk, growth.many_exchanges, viewing.viewer)
+ALL = (
+    speed.socket_events,
+    speed.socket_first_event,
+    speed.zstd_first_event,
+    crowd.large_threads,
+    speed.first_event,
+    speed.sse_events,
+    speed.delegation,
+    growth.disk,
+    growth.many_exchanges,
+    viewing.viewer,
+)
 MEASURES = {measure.__name__: measure for measure in ALL}
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description="Measures threadtap against its targets.")

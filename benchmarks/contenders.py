@@ -22,6 +22,11 @@ class Running:
     process: psutil.Popen
     home: Path
 
+    def cpu_seconds(self):
+        """Of all its threads. psutil counts in hundredths of a second, which is too coarse for one request."""
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
     def settle(self):
         """Waits until it is idle, so that its background work is not charged to the next measurement."""
         before = None
@@ -50,7 +55,7 @@ def command(name, port, upstream, home):
         quiet = [f"--tap-no-{feature}" for feature in ("launch", "live", "open", "update-check")]
         where = ["--tap-host", "127.0.0.1", "--tap-port", port, "--tap-target", target, "--tap-output-dir", home]
         return [os.environ["CLAUDE_TAP"], "--tap-client", "codex", *quiet, *where]
-    return [BIN / "threadtap", "serve", "--port", port, "--upstream", f"{target}/v1"]
+    return [sys.executable, "-m", "threadtap", "serve", "--port", port, "--upstream", f"{target}/v1"]
 
 
 @contextlib.contextmanager
@@ -59,6 +64,7 @@ def started(name, upstream=None):
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as home:
         environment = {"PATH": os.environ["PATH"], "HOME": home, "THREADTAP_HOME": home, "CODEX_HOME": home}
+        environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
         words = list(map(str, command(name, port, upstream, home)))
         process = psutil.Popen(words, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         running = Running(port, process, Path(home))

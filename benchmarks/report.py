@@ -2,7 +2,11 @@
 
 
 def figures(measure, unit, by_name):
-    print(f"\n{measure}, {unit}: " + ", ".join(f"{name} {value:,.1f}" for name, value in by_name.items()), flush=True)
+    print(
+        f"\n{measure}, {unit}: "
+        + ", ".join(f"{name} {value:,.{1 if value >= 10 else 2}f}" for name, value in by_name.items()),
+        flush=True,
+    )
 
 
 def target(name, value, most):

@@ -1,5 +1,9 @@
-"""A server that answers at once. A request's `x-events` header says with how many events."""
+"""A server that answers at once. A request's `x-events` header says with how many events.
 
+With `x-pause`, it waits that many seconds after each, as a model that is writing does.
+"""
+
+import asyncio
 import sys
 
 from aiohttp import web
@@ -9,9 +13,11 @@ from threadtap.wire.items import message
 from threadtap.wire.jsondata import to_json
 from threadtap.wire.sse import encode_event
 
+RESPONSE_ID = "resp_1"
+
 
 def reply_of(count):
-    first, *last = response_events("resp_1", [message("assistant", "word " * count)])
+    first, *last = response_events(RESPONSE_ID, [message("assistant", "word " * count)])
     delta = {"type": "response.output_text.delta", "item_id": "msg_1", "output_index": 0, "delta": "word "}
     events = [first, *(delta | {"sequence_number": number} for number in range(count - 3)), *last]
     return [encode_event(event) for event in events], [to_json(event) for event in events]
@@ -32,8 +38,11 @@ async def handle(request):
     await request.read()
     response = web.StreamResponse(headers={"content-type": "text/event-stream"})
     await response.prepare(request)
+    pause = float(request.headers.get("x-pause", 0))
     for block in blocks:
         await response.write(block)
+        if pause:
+            await asyncio.sleep(pause)
     return response
 
 
