@@ -2,7 +2,7 @@ import argparse
 import asyncio
 import warnings
 
-from benchmarks import crowd, growth, speed, viewing
+from benchmarks import crowd, delegation, growth, speed, viewing
 
 ALL = (
     speed.socket_events,
@@ -11,7 +11,9 @@ ALL = (
     crowd.large_threads,
     speed.first_event,
     speed.sse_events,
-    speed.delegation,
+    delegation.five_rounds,
+    delegation.hundred_rounds,
+    delegation.thousand_rounds,
     growth.disk,
     growth.many_exchanges,
     viewing.viewer,

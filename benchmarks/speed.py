@@ -2,27 +2,18 @@
 
 import contextlib
 import itertools
-import tempfile
-import time
-from pathlib import Path
 from statistics import median
 
 import aiohttp
 
 from benchmarks.contenders import CLAUDE_TAP, DIRECT, MITMDUMP, THREADTAP, started
 from benchmarks.report import figures, target
-from benchmarks.traffic import CODEX, Conversation, compressed, open_socket, post, socket_turn
-from threadtap.lab.offline import OfflineCodex
-from threadtap.lab.player import Player
-from threadtap.lab.script import Scenario, run, say
-from threadtap.lab.server import scripted_server
+from benchmarks.traffic import Conversation, compressed, open_socket, post, socket_turn
 
 WARM_UP = 2
 FIRST, LAST = 0, 1  # which event is timed
 PROXIES = (MITMDUMP, CLAUDE_TAP, THREADTAP)
 SOCKETS = (("WebSocket with permessage-deflate", True), ("WebSocket without it", False))
-ROUND = """const { agent_id } = await tools.multi_agent_v1__spawn_agent({ message: "nap" });
-text(await tools.multi_agent_v1__wait_agent({ targets: [agent_id], timeout_ms: 30000 }));"""
 
 
 @contextlib.contextmanager
@@ -120,29 +111,3 @@ async def sse_events():
         taken = await over_http("A reply of 2,000 events, SSE", ways, 15, Conversation().next_request, 2000, LAST)
     against(taken, MITMDUMP, 1.15)
     against(taken, CLAUDE_TAP)
-
-
-def five_rounds(native, websocket):
-    """Seconds, and model calls."""
-    scenario = Scenario([*[run(ROUND)] * 5, say("done")], {"nap": [say("up", delay=1)]})
-    with tempfile.TemporaryDirectory() as folder, scripted_server(Player(scenario)) as server:
-        port = int(server.base_url.removesuffix("/v1").rpartition(":")[2])
-        with contextlib.nullcontext() if native else started(THREADTAP, port) as proxy:
-            codex = OfflineCodex(CODEX, Path(folder))
-            codex.point_at(f"http://127.0.0.1:{proxy.port if proxy else port}/v1", websocket)
-            command = codex.command(settings=[codex.v1_catalog()] * native)
-            start = time.perf_counter()
-            assert codex.run(command).said == ["done"]
-            taken = time.perf_counter() - start
-    return taken, sum(each.client.request.body.get("generate") is not False for each in server.exchanges)
-
-
-async def delegation():
-    for label, websocket in (("HTTP", False), ("WebSocket", True)):
-        runs = [[five_rounds(native, websocket) for native in (True, False)] for _ in range(3)]
-        (native, calls), (ours, our_calls) = (sorted(each)[1] for each in zip(*runs, strict=True))
-        figures(
-            f"Five spawn-and-wait rounds in Codex, {label}", "ms", {"native V1": native * 1e3, THREADTAP: ours * 1e3}
-        )
-        target("times native V1's", ours / native, 1.15)
-        target("extra model calls", our_calls - calls, 0)

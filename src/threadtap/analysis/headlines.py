@@ -13,6 +13,9 @@ def describe(exchange: Exchange) -> str:
     request = exchange.client.request
     if request.body is None:
         subject = f"{request.method} {request.url.partition('?')[0]}"
+    elif exchange.local:
+        # A script can take thousands of bridge steps, and to classify one is to read its whole history.
+        subject = f"{exchange.turn.agent_name} {as_text(request.body.get('model'))}"
     else:
         subject = headline(classify(exchange))
     timing = "" if exchange.duration_ms is None else f" in {exchange.duration_ms / 1000:.2f} s"
