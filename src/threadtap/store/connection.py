@@ -1,5 +1,6 @@
 """Opening the SQLite file: owner-only, of a known format, and never created by a reader."""
 
+import errno
 import os
 import sqlite3
 import time
@@ -20,6 +21,7 @@ WRITER_SETTINGS = ("synchronous = NORMAL", "wal_autocheckpoint = 500", f"journal
 ADVICE = {
     sqlite3.SQLITE_BUSY: "another program holds its lock",
     sqlite3.SQLITE_FULL: "free some space, or see `threadtap prune`",
+    sqlite3.SQLITE_IOERR: "if its disk is full, free some space, or see `threadtap prune`",
     sqlite3.SQLITE_READONLY: "make it writable, or set THREADTAP_HOME to another folder",
     sqlite3.SQLITE_NOTADB: "move it away, or set THREADTAP_HOME to another folder",
     sqlite3.SQLITE_CORRUPT: "move it away, or set THREADTAP_HOME to another folder",
@@ -36,6 +38,19 @@ def default_home() -> Path:
 
 def error_code(error: BaseException | None) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def lacks_room(error: ThreadtapError) -> bool:
+    """SQLite calls it an I/O error when it cannot make its index file, or a quota is reached."""
+    cause = error.__cause__
+    if isinstance(cause, OSError):
+        return cause.errno in (errno.ENOSPC, errno.EDQUOT)
+    return error_code(cause) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+def log_files(path: Path) -> tuple[Path, Path]:
+    """SQLite's write-ahead log, and its index."""
+    return Path(f"{path}-wal"), Path(f"{path}-shm")
 
 
 @contextmanager
@@ -73,13 +88,25 @@ def connect_reader(path: Path) -> sqlite3.Connection | None:
     """None where nothing was stored yet."""
     if not path.exists():
         return None
-    if Path(f"{path}-wal").exists():
+    if log_files(path)[0].exists():
         access = "mode=ro"  # would otherwise fold the log into a file whose format is not known yet
     else:  # a connection that may write removes the log files that reading makes
         access = "mode=rw" if os.access(path.parent, os.W_OK) and os.access(path, os.W_OK) else "immutable=1"
+    try:
+        return _reader(path, access)
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_IOERR_SHMSIZE:
+            raise
+    # The disk has no room for the log's index. A connection that has the file to itself keeps that in memory.
+    return _reader(path, "mode=rw", "locking_mode = EXCLUSIVE")
+
+
+def _reader(path: Path, access: str, *settings: str) -> sqlite3.Connection | None:
     db = _connect(f"{path.absolute().as_uri()}?{access}")
     usable = False
     try:
+        for setting in settings:
+            db.execute(f"PRAGMA {setting}")
         with transaction(db):
             usable = has_tables(db, path)
         db.execute("PRAGMA query_only = ON")
@@ -100,8 +127,12 @@ def connect_writer(path: Path) -> sqlite3.Connection:
         with closing(_connect(uri)) as db:
             _set_up(db, path)
     db = _connect(uri)
-    for setting in WRITER_SETTINGS:
-        db.execute(f"PRAGMA {setting}")
+    try:
+        for setting in WRITER_SETTINGS:
+            db.execute(f"PRAGMA {setting}")
+    except sqlite3.Error:
+        db.close()  # or its lock would stay for as long as anyone holds the error
+        raise
     return db
 
 

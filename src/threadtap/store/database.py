@@ -143,8 +143,10 @@ class Store:
         with self._reading():
             return find_hits(self._db, self._records.parts, text, session, limit)
 
-    def prune(self, sessions: Collection[str]) -> int:
-        """Returns the bytes freed."""
+    def prune(self, sessions: Collection[str], *, scratch_in_memory: bool = False) -> int:
+        """Returns the bytes freed. It needs room on the disk: `housekeeping.prune_sessions` does without."""
+        if scratch_in_memory:
+            self._db.execute("PRAGMA temp_store = MEMORY")
         with self._writing():
             before = used_bytes(self._db)
             remove_sessions(self._db, sessions)
@@ -153,7 +155,7 @@ class Store:
             try:
                 self._db.execute("VACUUM")
             except sqlite3.OperationalError as error:
-                raise ThreadtapError(f"the sessions are deleted, but {self.path} could not shrink: {error}") from None
+                raise ThreadtapError(f"the sessions are deleted, but {self.path} could not shrink: {error}") from error
             if not fold_log(self._db):
                 raise ThreadtapError(
                     f"the sessions are deleted, but a program that is reading {self.path} keeps their bytes on disk "

@@ -3,12 +3,14 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from threadtap.errors import ThreadtapError
+from threadtap.store import connection
 from threadtap.store.database import Store
+from threadtap.store.full_disk import prune_elsewhere
 from threadtap.store.listing import SessionSummary
 from threadtap.wire.exchange import Exchange
 
@@ -41,6 +43,17 @@ def sessions_to_prune(store: Store, prefixes: Iterable[str], idle_seconds: float
     before = float("inf") if idle_seconds is None else time.time() - idle_seconds
     named = {_session_named(store, prefix) for prefix in prefixes}
     return [each for each in store.sessions() if each.updated_at < before and (not named or each.id in named)]
+
+
+def prune_sessions(sessions: Collection[str]) -> int:
+    """Deletes them from the default store, also on a full disk. Returns the bytes freed."""
+    try:
+        with Store.open(write=True) as store:
+            return store.prune(sessions)
+    except ThreadtapError as error:
+        if not connection.lacks_room(error):
+            raise
+    return prune_elsewhere(connection.default_home() / connection.FILE_NAME, sessions)
 
 
 def age_in_seconds(age: str, option: str) -> float:

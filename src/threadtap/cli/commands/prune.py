@@ -24,17 +24,14 @@ def prune(
 ) -> None:
     """Delete stored sessions, and free their space on disk."""
     from threadtap.store.database import Store
-    from threadtap.store.housekeeping import age_in_seconds, sessions_to_prune
+    from threadtap.store.housekeeping import age_in_seconds, prune_sessions, sessions_to_prune
 
     if not sessions and older_than is None:
         raise ThreadtapError("say what to delete: a session's id, or an age such as --older-than 30d")
     idle_seconds = None if older_than is None else age_in_seconds(older_than, "--older-than")
     with Store.open() as store:
         doomed = sessions_to_prune(store, sessions or (), idle_seconds)
-    freed = 0
-    if doomed and not dry_run:
-        with Store.open(write=True) as store:
-            freed = store.prune([each.id for each in doomed])
+    freed = prune_sessions([each.id for each in doomed]) if doomed and not dry_run else 0
     if as_json:
         say_json_lines({"session": each.id, "exchanges": each.exchanges, "deleted": not dry_run} for each in doomed)
         return
