@@ -8,6 +8,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
+from threadtap.codex.watchdog import ended_if_we_die
+
 FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGBREAK")
 RELAYED = (*FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
@@ -27,9 +29,12 @@ def run_in_foreground(command: Sequence[str], variables: Mapping[str, str]) -> i
     with contextlib.ExitStack() as stack:
         for number in (getattr(signal, name) for name in RELAYED if hasattr(signal, name)):
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup, which Codex then inherits
-                stack.callback(signal.signal, number, signal.signal(number, relay))
+                earlier = signal.signal(number, relay)
+                # A closed terminal hangs up more than once, and the last exchanges are stored after Codex has ended.
+                stack.callback(signal.signal, number, signal.SIG_IGN if number.name == "SIGHUP" else earlier)
         # Our own files are never inherited; the shell's, as in `--output-schema <(…)`, must be.
         started.append(subprocess.Popen(command, env={**os.environ, **variables}, close_fds=False))
+        stack.enter_context(ended_if_we_die(started[0].pid))
         for number in early:
             started[0].send_signal(number)
         return started[0].wait()

@@ -1,27 +1,30 @@
 """Keeps finished exchanges, on a thread of its own. A capture that fails only warns."""
 
 import asyncio
+import logging
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from threadtap.errors import cause_of, with_traceback
 from threadtap.proxy.announcer import Announcer
 from threadtap.proxy.in_flight import Draft
 from threadtap.store.connection import default_home
-from threadtap.store.database import Store
+from threadtap.store.live import LiveStore
 from threadtap.store.running import RunningList
+from threadtap.text import counted
 from threadtap.translate.advice import mode_advice
-from threadtap.wire.credentials import without_credentials
+from threadtap.wire.credentials import credentials_of, without_credentials
 from threadtap.wire.exchange import Exchange, Sink, new_exchange_id, stated_session
 from threadtap.wire.limits import MAX_BACKLOG_BYTES
 
 # A short backlog keeps memory flat, and a killed proxy loses no more than it.
 BUSY_BACKLOG = 16
 LONGEST_PAUSE_SECONDS, PAUSE_STEP_SECONDS = 0.25, 0.002
+MOST_PAST_CREDENTIALS = 8  # each costs a scan of every exchange
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,15 @@ class AnnouncedSink:
 
 
 class Recorder:
-    def __init__(self, sink: Sink, notify: Callable[[str], None]) -> None:
+    def __init__(self, sink: Sink, notify: Callable[[str], None], secrets: Iterable[str] = ()) -> None:
+        """`secrets` are blanked in every exchange, as are the credentials that the requests carry."""
         self._sink, self._notify = sink, notify
+        self._secrets = tuple(secrets)
+        self._past_credentials: list[str] = []  # the latest last
         self._backlog: queue.SimpleQueue[Draft | None] = queue.SimpleQueue()
         self._bytes_in = self._bytes_out = 0  # each is written by one thread only
-        self._has_failed = False
+        self._refused = self._failed = 0  # likewise
+        self._is_failing = False
         self._unnamed_session = new_exchange_id()
         self._announcer = Announcer(sink.running, self._unnamed_session) if isinstance(sink, AnnouncedSink) else None
         self._worker = threading.Thread(target=self._work, name="threadtap-recorder", daemon=True)
@@ -59,6 +66,7 @@ class Recorder:
 
     def add(self, draft: Draft) -> None:
         if self._bytes_in - self._bytes_out > MAX_BACKLOG_BYTES:
+            self._refused += 1
             self._warn("the store cannot keep up")
             self._retract(draft)
             return
@@ -70,6 +78,8 @@ class Recorder:
         self._worker.join()
         if self._announcer:
             self._announcer.close()
+        if lost := self._refused + self._failed:
+            self._tell(f"in all, {counted(lost, 'exchange')} could not be stored")
 
     def _work(self) -> None:
         while self._record_next():
@@ -80,47 +90,65 @@ class Recorder:
         if (draft := self._backlog.get()) is None:
             return False
         try:
-            exchange = draft.exchange()
-            if exchange.mode == "observe" and (advice := mode_advice(exchange.client.request.body)):
-                self._notify(advice)
-            session = stated_session(exchange.client.request) or self._unnamed_session
-            self._sink(without_credentials(replace(exchange, session=session)))
+            self._record(draft.exchange())
+            self._is_failing = False
         except Exception as error:
+            self._failed += 1
             self._warn(with_traceback(cause_of(error), error))
         self._bytes_out += draft.size
         self._retract(draft)
         return True
+
+    def _record(self, exchange: Exchange) -> None:
+        request = exchange.client.request
+        if exchange.mode == "observe" and (advice := mode_advice(request.body)):
+            self._tell(advice)
+        # A login is renewed while a thread goes on, and its history may still quote the earlier one.
+        carried = credentials_of(request)
+        earlier = [credential for credential in self._past_credentials if credential not in carried]
+        self._past_credentials = [*earlier, *carried][-MOST_PAST_CREDENTIALS:]
+        named = replace(exchange, session=stated_session(request) or self._unnamed_session)
+        self._sink(without_credentials(named, also=[*self._secrets, *earlier]))
 
     def _retract(self, draft: Draft) -> None:
         if self._announcer:
             self._announcer.end(draft)
 
     def _warn(self, cause: str) -> None:
-        if not self._has_failed:
-            self._has_failed = True
-            self._notify(f"some exchanges are not being kept, but Codex is not affected: {cause}")
+        """Once for each spell of failures."""
+        if not self._is_failing:
+            self._is_failing = True
+            self._tell(f"some exchanges are not being kept, but Codex is not affected: {cause}")
+
+    def _tell(self, text: str) -> None:
+        with suppress(OSError):  # a closed stderr must not end the recording
+            self._notify(text)
+
+
+def _log_warning(text: str) -> None:
+    logging.getLogger("threadtap").warning("threadtap: %s", text)
 
 
 @contextmanager
-def keeping(keep: str, watch: Sink = lambda exchange: None) -> Iterator[Sink]:
+def keeping(
+    keep: str, watch: Sink = lambda exchange: None, warn: Callable[[str], None] = _log_warning
+) -> Iterator[Sink]:
     """The proxy's sink. `watch` sees every exchange, unredacted, even while the store fails."""
+    if keep == "nothing":
+        yield watch
+        return
     redact: Callable[[Exchange], Exchange] | None = None
     if keep == "redacted":
-        from threadtap.redaction import Redactor
+        from threadtap.redaction import redact_for_the_store
 
-        redact = Redactor().exchange
-    store: Store | None = None
+        redact = redact_for_the_store
 
     def sink(exchange: Exchange) -> None:
-        nonlocal store
         try:
-            if keep != "nothing":
-                # Opened here, so that a store that cannot be written warns instead of stopping Codex.
-                store = store or stack.enter_context(Store.open(write=True))
-                store.add(redact(exchange) if redact else exchange)
+            store.add(redact(exchange) if redact else exchange)
         finally:
             watch(exchange)
 
-    with ExitStack() as stack:
+    with closing(LiveStore(warn)) as store:
         # The list of calls in flight holds real ids and names.
-        yield AnnouncedSink(sink, RunningList(default_home())) if keep == "everything" else sink
+        yield sink if redact else AnnouncedSink(sink, RunningList(default_home()))

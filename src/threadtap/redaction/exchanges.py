@@ -23,8 +23,10 @@ MESSAGE_KINDS = ("task", "message", "answer")
 class Redactor:
     """One key, so its pseudonyms and fingerprints agree with each other and with no other redactor's."""
 
-    def __init__(self, messages: Collection[str] | None = None, *, all_text: bool = False) -> None:
-        self._masks = Masks()
+    def __init__(
+        self, messages: Collection[str] | None = None, *, all_text: bool = False, seed: str | None = None
+    ) -> None:
+        self._masks = Masks(seed)
         self._values = Values(self._masks, messages, all_text=all_text)
         self._done: dict[int, object] = {}  # by the identity of an original, and only while that is alive
 
@@ -107,6 +109,14 @@ class Redactor:
         return (
             f"{self._values.word(parts.scheme)}://{self._values.word(parts.hostname)}{path}" if parts.hostname else path
         )
+
+
+def redact_for_the_store(exchange: Exchange) -> Exchange:
+    """Keyed by the session's real id, so that a session stays whole across restarts with no key on disk.
+
+    Codex's ids are random, and the result holds only a pseudonym of this one.
+    """
+    return Redactor(seed=exchange.session).exchange(exchange)
 
 
 def redact(exchanges: Iterable[Exchange], include: Include = None) -> list[Exchange]:

@@ -32,8 +32,9 @@ MIXED = re.compile(r"(?=.*?[a-z][A-Z])(?=.*?[A-Za-z][0-9])(?=.*?[0-9][A-Za-z])|[
 
 
 class Masks:
-    def __init__(self) -> None:
-        self._key = secrets.token_bytes(32)
+    def __init__(self, seed: str | None = None) -> None:
+        """Masks of the same `seed` agree. Without one they agree with no others."""
+        self._key = secrets.token_bytes(32) if seed is None else hashlib.sha256(seed.encode(errors="replace")).digest()
 
     def fingerprint(self, text: str, digits: int = 12) -> str:
         return hashlib.blake2b(text.encode(errors="replace"), key=self._key).hexdigest()[:digits]

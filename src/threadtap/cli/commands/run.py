@@ -55,7 +55,7 @@ def run(
     )
     report = RunReport(keep)
     with contextlib.ExitStack() as stack:
-        sink = stack.enter_context(keeping(keep, report.add))
+        sink = stack.enter_context(keeping(keep, report.add, report.notice))
         proxy = stack.enter_context(running_proxy(settings, sink, report.notice))
         if proxy.ca_file:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="threadtap-")))

@@ -2,14 +2,14 @@
 
 import contextlib
 import shlex
-import signal
-import threading
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from threadtap.cli import proxy_options
 from threadtap.cli.proxy_options import Keep, ModeName
+from threadtap.cli.signals import stop_on_signals
+from threadtap.cli.stderr import never_blocking
 from threadtap.cli.terminal import say, source_reader, warn
 from threadtap.errors import ThreadtapError
 
@@ -42,8 +42,9 @@ def serve(
     from threadtap.proxy.recorder import keeping
     from threadtap.store.connection import default_home
 
-    stop, codex = threading.Event(), None
+    codex = None
     with contextlib.ExitStack() as stack:
+        stack.enter_context(never_blocking())
         if playback is not None:
             if upstream or forward:
                 raise ThreadtapError("--playback needs no upstream: leave out --upstream and --forward")
@@ -62,10 +63,9 @@ def serve(
             upstream_proxy=upstream_proxy,
             ca_folder=default_home() / "ca" if forward else None,
         )
-        sink = stack.enter_context(keeping(keep, lambda exchange: say(describe(exchange), stderr=True)))
+        sink = stack.enter_context(keeping(keep, lambda exchange: say(describe(exchange), stderr=True), warn))
         proxy = stack.enter_context(running_proxy(settings, sink, warn))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop.set())
+        stop = stop_on_signals()
         say(proxy.proxy_url if forward else proxy.base_url)
         warn(f"mode {mode}, in front of {'a recording' if playback else upstream}. Point Codex at it:")
         say(_how_to_use(proxy, upstream, codex), stderr=True)
