@@ -24,11 +24,12 @@ def add_history(db: sqlite3.Connection, parts: PartWriter, session: int, items: 
         link, known = _longest_stored(db, digests)
         if link:
             break
-    for start in range(known, len(items), MOST_ITEMS_IN_A_LINK):
-        keys = [parts.add_item(item) for item in items[start : start + MOST_ITEMS_IN_A_LINK]]
+    new_keys = parts.add_items(items[known:])
+    for start in range(0, len(new_keys), MOST_ITEMS_IN_A_LINK):
+        keys = new_keys[start : start + MOST_ITEMS_IN_A_LINK]
         link = db.execute(
             "INSERT INTO links (digest, session, parent, items) VALUES (?, ?, ?, ?)",
-            (digests[start + len(keys)], session, link, orjson.dumps(keys).decode()),
+            (digests[known + start + len(keys)], session, link, orjson.dumps(keys).decode()),
         ).lastrowid
     return link, known
 

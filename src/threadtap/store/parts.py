@@ -6,7 +6,9 @@ where the skeleton has a null. So a reply's text is the same part in every event
 
 import hashlib
 import sqlite3
-from typing import Any
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -25,53 +27,99 @@ WHOLE_KEYS = ("tools", "error")  # resent unchanged, or worth finding however sh
 INLINE_KEYS = ("headers", "client_metadata", "stated")  # a little different each time, which compression handles best
 MAX_CACHED_BYTES = 256 << 20
 DICTIONARY = zstd.ZstdDict(PRIMER, is_raw=True)
+BATCH_LENGTH = 1024
+
+
+class Part(NamedTuple):
+    """One that has yet to be stored, so its holes hold parts and not keys."""
+
+    skeleton: object
+    holes: Sequence[tuple[JsonPath, "Part"]] = ()
+    is_searchable: bool = True
+
+
+def item_part(item: object) -> Part:
+    holes: list[tuple[JsonPath, Part]] = []
+    return Part(hollow(item, [], holes), holes)
+
+
+def hollow(value: object, path: JsonPath, holes: list[tuple[JsonPath, Part]]) -> object:
+    """A copy of `value` without its parts, which are appended to `holes`."""
+    name = path[-1] if path else None
+    if (isinstance(value, str) and len(value) >= LONG_STRING) or (name in WHOLE_KEYS and value):
+        holes.append((path, Part(value, (), not is_sealed(name, value))))
+        return None
+    if isinstance(value, list):
+        return [hollow(member, [*path, index], holes) for index, member in enumerate(value)]
+    if not isinstance(value, dict) or name in INLINE_KEYS:
+        return value
+    if value.get("type") == ITEM_DONE and value.get("item"):
+        holes.append(([*path, "item"], item_part(value["item"])))
+        return {**value, "item": None}
+    skeleton = dict(value)
+    for key, member in value.items():
+        is_short_text = isinstance(member, str) and len(member) < LONG_STRING and key not in WHOLE_KEYS
+        if member and not is_short_text:
+            skeleton[key] = hollow(member, [*path, key], holes)
+    return skeleton
 
 
 class PartWriter:
-    """Stores the parts of one exchange, and notes them as seen in its session."""
+    """Stores the parts of one exchange, and notes them as seen in its session.
+
+    A resumed thread brings tens of thousands, and a statement for each would take most of the time. So they are
+    written in batches, under keys that are counted here, which is safe while the transaction holds the write lock.
+    """
 
     def __init__(self, db: sqlite3.Connection, session: int, exchange: int) -> None:
         self._db, self._session, self._exchange = db, session, exchange
-        self._keys: dict[bytes, int] = {}
+        self._compressor = zstd.ZstdCompressor(zstd_dict=DICTIONARY)
+        self._keys: dict[bytes, int] = {}  # by digest
+        self._item_keys: dict[int, int] = {}  # by identity, since an exchange's two sides share most of their items
 
-    def add_item(self, item: object) -> int:
-        holes: Holes = []
-        return self._add(self.hollow(item, [], holes), holes, searchable=True)
+    def add_items(self, items: list[Any]) -> list[int]:
+        new = [item for item in items if id(item) not in self._item_keys]
+        for batch in _batches(new):
+            self._item_keys.update(zip(map(id, batch), self._add(list(map(item_part, batch))), strict=True))
+        return [self._item_keys[id(item)] for item in items]
 
-    def add_whole(self, value: object, *, searchable: bool = True) -> int:
-        return self._add(value, [], searchable=searchable)
+    def add_holes(self, holes: Sequence[tuple[JsonPath, Part]]) -> Holes:
+        keys = [key for batch in _batches([part for _, part in holes]) for key in self._add(batch)]
+        return [(path, key) for (path, _), key in zip(holes, keys, strict=True)]
 
-    def hollow(self, value: object, path: JsonPath, holes: Holes) -> object:
-        """A copy of `value` without its parts, whose places are appended to `holes`."""
-        name = path[-1] if path else None
-        if (isinstance(value, str) and len(value) >= LONG_STRING) or (name in WHOLE_KEYS and value):
-            holes.append((path, self.add_whole(value, searchable=not is_sealed(name, value))))
-            return None
-        if isinstance(value, list):
-            return [self.hollow(member, [*path, index], holes) for index, member in enumerate(value)]
-        if not isinstance(value, dict) or name in INLINE_KEYS:
-            return value
-        if value.get("type") == ITEM_DONE and value.get("item"):
-            holes.append(([*path, "item"], self.add_item(value["item"])))
-            return {**value, "item": None}
-        return {key: self.hollow(member, [*path, key], holes) if member else member for key, member in value.items()}
+    def _add(self, parts: list[Part]) -> list[int]:
+        filled = iter(self.add_holes([hole for part in parts for hole in part.holes]))
+        encodings = [orjson.dumps([part.skeleton, list(islice(filled, len(part.holes)))]) for part in parts]
+        digests = [hashlib.sha256(encoded).digest()[:DIGEST_BYTES] for encoded in encodings]
+        if unseen := [digest for digest in digests if digest not in self._keys]:
+            query = f"SELECT digest, key FROM parts WHERE digest IN ({', '.join('?' * len(unseen))})"
+            self._keys.update(self._db.execute(query, unseen))
+            self._insert_new(zip(digests, encodings, parts, strict=True))
+            sightings = [(self._keys[digest], self._session, self._exchange) for digest in unseen]
+            self._insert("OR IGNORE INTO sightings", sightings)
+        return [self._keys[digest] for digest in digests]
 
-    def _add(self, skeleton: object, holes: Holes, *, searchable: bool) -> int:
-        encoded = orjson.dumps([skeleton, holes])
-        if encoded not in self._keys:
-            digest = hashlib.sha256(encoded).digest()[:DIGEST_BYTES]
-            found = self._db.execute("SELECT key FROM parts WHERE digest = ?", (digest,)).fetchone()
-            key = found[0] if found else self._insert(digest, encoded, searchable_text(skeleton) if searchable else "")
-            self._db.execute("INSERT OR IGNORE INTO sightings VALUES (?, ?, ?)", (key, self._session, self._exchange))
-            self._keys[encoded] = key
-        return self._keys[encoded]
+    def _insert_new(self, candidates: Iterable[tuple[bytes, bytes, Part]]) -> None:
+        (key,) = self._db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'parts'").fetchone()
+        rows, words = [], []
+        for digest, encoded, part in candidates:
+            if digest not in self._keys:
+                key = self._keys[digest] = key + 1
+                rows.append((key, digest, self._compressor.compress(encoded, zstd.ZstdCompressor.FLUSH_FRAME)))
+                if part.is_searchable and (text := searchable_text(part.skeleton)):
+                    words.append((key, index_text(text)))
+        # Under the default, OR ABORT, each statement would keep a journal of its own and flush the search index.
+        self._insert("OR FAIL INTO parts", rows)
+        self._db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", words)
 
-    def _insert(self, digest: bytes, encoded: bytes, text: str) -> int:
-        data = zstd.compress(encoded, zstd_dict=DICTIONARY)
-        key = self._db.execute("INSERT INTO parts (digest, data) VALUES (?, ?)", (digest, data)).lastrowid or 0
-        if text:
-            self._db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (key, index_text(text)))
-        return key
+    def _insert(self, target: str, rows: Sequence[tuple[object, ...]]) -> None:
+        if rows:
+            places = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
+            self._db.execute(f"INSERT {target} VALUES {places}", list(chain.from_iterable(rows)))
+
+
+def _batches(values: list[Any]) -> list[list[Any]]:
+    return [values[start : start + BATCH_LENGTH] for start in range(0, len(values), BATCH_LENGTH)]
 
 
 class PartReader:

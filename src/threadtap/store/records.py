@@ -11,7 +11,7 @@ import orjson
 from threadtap.store.connection import row_of
 from threadtap.store.delta_columns import join_deltas, split_deltas
 from threadtap.store.history import HistoryReader, add_history
-from threadtap.store.parts import DICTIONARY, Holes, PartReader, PartWriter
+from threadtap.store.parts import DICTIONARY, JsonPath, Part, PartReader, PartWriter, hollow
 from threadtap.wire.compression import zstd
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.exchange_json import SIDES, exchange_from_json, exchange_to_json
@@ -31,7 +31,7 @@ class Records:
     def add(self, exchange: Exchange, key: int, session: int, base: int | None) -> list[Any]:
         """Returns the items that the client's history had gained."""
         parts, encoded = PartWriter(self._db, session, key), exchange_to_json(exchange)
-        holes: Holes = []
+        holes: list[tuple[JsonPath, Part]] = []
         links, deltas, gained = {}, {}, {}
         for name in filter(encoded.get, SIDES):
             request, reply = encoded[name]["request"], encoded[name]["reply"]
@@ -41,9 +41,9 @@ class Records:
                 request["body"], gained[name] = {**request["body"], "input": None}, items[known:]
             reply["events"], deltas[name] = split_deltas(reply["events"])
             if reply["text"]:  # an error's text is searchable however short
-                holes.append(([name, "reply", "text"], parts.add_whole(reply["text"])))
+                holes.append(([name, "reply", "text"], Part(reply["text"])))
                 reply["text"] = None
-        head = orjson.dumps([parts.hollow(encoded, [], holes), holes, links])
+        head = orjson.dumps([hollow(encoded, [], holes), parts.add_holes(holes), links])
         data = zstd.compress(head + orjson.dumps(deltas), zstd_dict=self._dictionary(base))
         self._db.execute("INSERT INTO records VALUES (?, ?, ?, ?)", (key, base, len(head), data))
         self._remember(key, head)
