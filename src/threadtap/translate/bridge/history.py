@@ -21,6 +21,7 @@ from threadtap.wire.phrases import FINAL_ANSWER, SCRIPT_RUNNING
 
 Readable = Callable[[JsonObject, Mail], JsonObject]
 NEVER = -1
+STEP_FIELDS = ("type", "call_id", "name", "arguments", "input")
 
 
 class History:
@@ -52,7 +53,9 @@ class History:
 
     def leads_to(self, items: list[JsonObject], readable: Readable) -> bool:
         """Whether reading on gives what reading `items` afresh would."""
-        return self._readable is readable and same_json(items[: len(self._items)], self._items)
+        if self._readable is not readable or len(items) < len(self._items):
+            return False
+        return all(map(_reads_the_same, self._items, items))
 
     def read_on(self, items: list[JsonObject]) -> None:
         for item in items[len(self._items) :]:
@@ -231,3 +234,12 @@ class History:
         slot.outputs.append((job.cell, item))
         if isinstance(job, ScriptJob) and (running := SCRIPT_RUNNING.match(outputs.heading_of(item))):
             self._yielded[running[1]] = job
+
+
+def _reads_the_same(known: JsonObject, resent: JsonObject) -> bool:
+    if known is resent or same_json(known, resent):
+        return True
+    # Over WebSocket a bridge step is first known as the proxy wrote it, and later comes with Codex's id and order of
+    # fields. No server sees it, so that is no reason to read a long history again.
+    is_step = read_step(as_text(known.get("call_id"))) is not None and known.get("type") in CALL_TYPES
+    return is_step and all(known.get(field) == resent.get(field) for field in STEP_FIELDS)

@@ -136,7 +136,9 @@ class Planner:
             elif call.step.purpose in (Purpose.INTERRUPT, Purpose.CLOSE):
                 self._memory.inboxes[call.arguments["target"]].stopping(call.step)
             where = {"name": call.tool, "namespace": self._surface.namespace, "call_id": call.step.call_id}
-            items.append({"type": "function_call", **where, "arguments": to_json(call.arguments), PLAIN_TEXT: []})
+            # Only where it is needed: for most providers Codex drops the mark, and so uploads its whole history again.
+            mark: JsonObject = {PLAIN_TEXT: []} if "message" in call.arguments else {}
+            items.append({"type": "function_call", **where, "arguments": to_json(call.arguments), **mark})
         return items
 
 
