@@ -45,15 +45,21 @@ class Source:
         *,
         store: Store | None = None,
         held: Sequence[Exchange] = (),
+        picked_from: Sequence[Exchange] = (),
     ) -> None:
         self.sessions = sessions
         self.exchange = exchange  # its id, if the user named one exchange
         self.stored = store is not None
-        self._store, self._held = store, held
+        self._store, self._held, self._picked_from = store, held, picked_from
 
     @cached_property
     def store(self) -> Store:
         return self._store or Store.in_memory(self._held)
+
+    @property
+    def surroundings(self) -> Store:
+        """As `store`, but with the rest of the file from which one exchange was picked."""
+        return Store.in_memory(self._picked_from) if self._picked_from else self.store
 
     def exchanges(self, deltas: bool = True) -> list[Exchange]:
         if not self.stored:
@@ -80,7 +86,7 @@ class SourceReader:
         elif (numbered := NUMBERED.fullmatch(names[0])) and _is_file(numbered[1]):
             exchanges = self._read([numbered[1]])
             chosen = exchanges[_index(numbered, len(exchanges))]
-            yield Source([chosen.session], chosen.id, held=[chosen])
+            yield Source([chosen.session], chosen.id, held=[chosen], picked_from=exchanges)
         else:
             with Store.open() as store:
                 session, exchange = _look_up(store, numbered[1] if numbered else names[0])
