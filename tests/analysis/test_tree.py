@@ -163,7 +163,7 @@ def turn(number, history, thread="root", parent="", answer="fine"):
 
 
 @pytest.mark.slow
-def test_a_live_tree_keeps_neither_bodies_nor_ordinary_turns():
+def test_a_live_tree_keeps_neither_bodies_nor_old_ordinary_turns():
     builder, history = TreeBuilder(), []
     tracemalloc.start()
     for number in range(200):
@@ -174,8 +174,10 @@ def test_a_live_tree_keeps_neither_bodies_nor_ordinary_turns():
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     [root] = builder.roots()
-    assert [event.text.split()[0] for event in root.events] == ["0", "199", "fine"]
-    assert held < 200_000
+    assert [event.text.split()[0] for event in root.events] == [
+        word for number in (0, *range(180, 200)) for word in (str(number), "fine")
+    ]
+    assert held < 300_000
 
 
 def test_a_ring_of_parents_ends_and_endless_nesting_is_refused():

@@ -21,6 +21,7 @@ class AgentItem:
     mail_is_item: bool = False  # an `agent_message`, where the plain mode sends a user message
     notification: JsonObject | None = None
     said: str = ""  # by the user, or by a V1 parent, which looks the same
+    answered: str = ""  # by the agent itself, and not as a comment on its work
     aborted: bool = False
     compacted: bool = False
     lists_deferred: bool = False  # the developer message that names every deferred namespace
@@ -41,6 +42,8 @@ def read_agent_item(item: JsonObject) -> AgentItem:
         return AgentItem(mail=mail, mail_is_item=kind == "agent_message")
     if kind in ("compaction", "compaction_summary"):
         return AgentItem(compacted=True)
+    if role == "assistant" and item.get("phase") != "commentary":
+        return AgentItem(answered=text_of(item))
     if role == "user":
         return _from_user(item)
     return _from_developer(item) if role == "developer" else NOTHING
@@ -64,20 +67,3 @@ def _from_developer(item: JsonObject) -> AgentItem:
         offers_v1=any(V1_NAMESPACE in part for part in listings) or any(V1_SPAWN in part for part in parts),
         v2_role=any(opens_with(part, V2_ROLES) for part in parts),
     )
-
-
-class AgentItemReader:
-    """Reads each item once: the requests of a session share theirs."""
-
-    def __init__(self) -> None:
-        self._known: dict[int, tuple[JsonObject, AgentItem]] = {}
-
-    def read(self, items: list[JsonObject], path: str) -> list[tuple[str, AgentItem]]:
-        """The items that reveal anything, each with its jq path."""
-        found = []
-        for index, item in enumerate(items):
-            if id(item) not in self._known:
-                self._known[id(item)] = item, read_agent_item(item)
-            if (about := self._known[id(item)][1]) is not NOTHING:
-                found.append((f"{path}[{index}]", about))
-        return found

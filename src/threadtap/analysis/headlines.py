@@ -1,5 +1,7 @@
 """An exchange in one line, for logs."""
 
+from collections.abc import Callable
+
 from threadtap.analysis.classify import Classification, classify
 from threadtap.wire.events import last_response
 from threadtap.wire.exchange import Exchange
@@ -8,7 +10,7 @@ from threadtap.wire.jsondata import as_text
 SHORT_ID = 8
 
 
-def describe(exchange: Exchange) -> str:
+def describe(exchange: Exchange, judge: Callable[[Exchange], Classification] = classify) -> str:
     """Holds no prompt or token, but names that the traffic chose: pass it through `inert`."""
     request = exchange.client.request
     if request.body is None:
@@ -17,7 +19,7 @@ def describe(exchange: Exchange) -> str:
         # A script can take thousands of bridge steps, and to classify one is to read its whole history.
         subject = f"{exchange.turn.agent_name} {as_text(request.body.get('model'))}"
     else:
-        subject = headline(classify(exchange))
+        subject = headline(judge(exchange))
     timing = "" if exchange.duration_ms is None else f" in {exchange.duration_ms / 1000:.2f} s"
     return " ".join(f"{exchange.id[:SHORT_ID]} {subject} | {outcome(exchange)}{timing}".split())
 

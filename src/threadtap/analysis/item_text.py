@@ -31,7 +31,8 @@ def item_text(item: JsonObject) -> str:
         arguments = embedded_object(item["arguments"]) or as_object(item["arguments"])
         return "\n".join(f"{name}: {value_text(value)}" for name, value in arguments.items()) or str(item["arguments"])
     summary = [as_text(part.get("text")) for part in as_objects(item.get("summary"))]
-    media = [f"<{part.get('type')}>" for part in as_objects(item.get("content")) if "text" not in part]
+    parts = as_objects(item.get("content") or item.get("output"))
+    media = [f"<{part.get('type')}>" for part in parts if "text" not in part]
     texts = [text_of(item), as_text(item.get("input")), *summary, *media, as_text(item.get("encrypted_content"))]
     rest = {name: value for name, value in item.items() if name not in (*BOOKKEEPING, "type", "call_id", "status")}
     return "\n".join(filter(None, texts)) or ("" if "output" in item or not rest else value_text(rest))

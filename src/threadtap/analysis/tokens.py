@@ -7,7 +7,7 @@ from typing import Literal
 
 from threadtap.wire.agent_calls import read_agent_call
 from threadtap.wire.exchange import Exchange, Headers, Side
-from threadtap.wire.items import looks_opaque, read_mail
+from threadtap.wire.items import looks_opaque, raw_input, read_mail, shared_length
 from threadtap.wire.jsondata import JsonObject, as_text, embedded_object, to_json
 from threadtap.wire.placeholders import TOKEN_PLACEHOLDER, token_structure
 from threadtap.wire.token import Token
@@ -38,27 +38,39 @@ class Sighting:
         return token_structure(self.text)
 
 
+@dataclass(frozen=True, slots=True)
+class NewPart:
+    """The end of a history, from the index `start`."""
+
+    items: list[object]
+    start: int
+
+
 class TokenFinder:
-    """Remembers what each item holds, since every request repeats the history."""
+    """Every request repeats its thread's history, so this passes over the items that it met in the one before."""
 
     def __init__(self) -> None:
-        self._items: dict[int, tuple[JsonObject, list[Sighting]]] = {}
+        self._histories: dict[tuple[str, ...], list[object]] = {}
 
     def find(self, exchange: Exchange) -> Iterator[tuple[str, Sighting]]:
         """Each token with its side, `client` or `server`, once for the request and once for the reply."""
-        seen = set()
+        seen, thread = set(), (exchange.session, exchange.turn.thread_id)
         for name, side in (("client", exchange.client), ("server", exchange.rewritten)):
-            for part, sighting in self._in_side(side) if side else ():
+            for part, sighting in self._in_side(side, (*thread, name)) if side else ():
                 if (part, sighting.text) not in seen:
                     seen.add((part, sighting.text))
                     yield name, sighting
 
-    def _in_side(self, side: Side) -> Iterator[tuple[str, Sighting]]:
-        request, reply = side.request, side.reply
+    def _in_side(self, side: Side, thread: tuple[str, ...]) -> Iterator[tuple[str, Sighting]]:
+        request, reply, body = side.request, side.reply, side.request.body
+        if body and (items := raw_input(body)):
+            known = shared_length(self._histories.get(thread, []), items)
+            self._histories[thread] = items
+            body = body | {"input": NewPart(items[known:], known)}
         # Deltas hold pieces of what the item's last event holds whole.
         events = [{} if as_text(event.get("type")).endswith(".delta") else event for event in reply.events]
         for part, headers, content in (
-            ("request", request.headers, {"body": request.body, "text": request.text}),
+            ("request", request.headers, {"body": body, "text": request.text}),
             ("reply", reply.headers, {"events": events, "text": embedded_object(reply.text) or reply.text}),
         ):
             found = [*_in_headers(headers, f".{part}.headers"), *self._walk(content, f".{part}")]
@@ -67,10 +79,11 @@ class TokenFinder:
 
     def _walk(self, value: object, path: str) -> Iterator[Sighting]:
         if isinstance(value, dict) and value.get("type") and not as_text(value["type"]).startswith("response."):
-            if id(value) not in self._items:
-                self._items[id(value)] = value, item_tokens(value)
-            for found in self._items[id(value)][1]:
+            for found in item_tokens(value):
                 yield Sighting(found.text, found.position, found.holder, path + found.path)
+        elif isinstance(value, NewPart):
+            for index, item in enumerate(value.items, value.start):
+                yield from self._walk(item, f"{path}[{index}]")
         elif isinstance(value, dict | list):
             for step, member in _members(value):
                 if step == _step(TURN_STATE):

@@ -15,6 +15,9 @@ Sources = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 JsonBySession = Annotated[bool, typer.Option("--json", help="Print a JSON line for each session.")]
 Full = Annotated[bool, typer.Option("--full", help="Do not shorten long texts.")]
+AgentName = Annotated[
+    str | None, typer.Option("--agent", metavar="NAME", help="Only this agent, by its path, name or nickname.")
+]
 CodexPath = Annotated[
     str | None, typer.Option("--codex", metavar="PATH", help="The Codex binary. Default: codex on PATH.")
 ]

@@ -1,12 +1,11 @@
 """What a rollout says that really ran: commands, file changes, and the other tools that a script called."""
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
 from threadtap.formats.bodies import iso_seconds
-from threadtap.wire.deeds import RAN, Deed, command_line, exit_code_of, tool_line
-from threadtap.wire.items import OUTPUT_TYPES
+from threadtap.wire.deeds import RAN, Deed, DeedKind, command_line, exit_code_of, tool_line
+from threadtap.wire.items import CALL_TYPES, OUTPUT_TYPES
 from threadtap.wire.jsondata import JsonObject, as_object, as_text
 
 __all__ = ["RAN", "RunReader"]
@@ -18,8 +17,9 @@ OLDER_EVENTS = {
     "mcp_tool_call_end": "McpToolCall",
 }
 NOT_THE_AGENTS = ("user_shell", "unified_exec_interaction")  # typed by the user, or input to a running command
+CHILD_DEEDS: dict[str, DeedKind] = {"close_agent": "close", "resume_agent": "resume"}
 CELL_TOOLS = ("exec", "wait")
-MOST_CALLS_REMEMBERED = 10_000
+NESTED_ID = "exec-"
 
 
 class RunReader:
@@ -27,26 +27,26 @@ class RunReader:
 
     def __init__(self) -> None:
         self._has_commands = False
-        self._calls: deque[tuple[float, str, bool]] = deque(maxlen=MOST_CALLS_REMEMBERED)  # time, id, runs a script
+        self._scripts: dict[str, float | None] = {}  # when each ended, by call id
 
     def read(self, record: JsonObject) -> list[JsonObject]:
         """The deeds in one line, as an exchange's `stated[RAN]` holds them."""
         payload = as_object(record.get("payload"))
         now = iso_seconds(as_text(record.get("timestamp"))) or 0
         if record.get("type") == "response_item":
-            return [deed.as_json() for deed in self._follow_calls(payload, now)]
+            return [deed.as_json() for deed in self._follow_scripts(payload, now)]
         if record.get("type") == "event_msg":
             return [deed.as_json() for deed in self._read_event(payload, now)]
         self._has_commands |= payload.get("history_mode") == "paginated"
         return []
 
-    def _follow_calls(self, item: JsonObject, now: float) -> Iterator[Deed]:
-        call_id = as_text(item.get("call_id"))
-        if call_id and as_text(item.get("type")).endswith("_call"):
-            self._calls.append((now, call_id, as_text(item.get("name")).removeprefix("functions.") in CELL_TOOLS))
-        elif item.get("type") in OUTPUT_TYPES and self._has_commands and not item.get("name"):  # else a `notify`
-            runs_script = next((runs_script for _, known, runs_script in reversed(self._calls) if known == call_id), 0)
-            yield from [Deed("script", call_id=call_id, at=now)] if runs_script else []
+    def _follow_scripts(self, item: JsonObject, now: float) -> Iterator[Deed]:
+        call_id, name = as_text(item.get("call_id")), as_text(item.get("name")).removeprefix("functions.")
+        if item.get("type") in CALL_TYPES and name in CELL_TOOLS:
+            self._scripts[call_id] = None
+        elif item.get("type") in OUTPUT_TYPES and call_id in self._scripts and not name:  # a `notify` has a name
+            self._scripts[call_id] = now
+            yield from [Deed("script", call_id=call_id, at=now)] if self._has_commands else []
 
     def _read_event(self, event: JsonObject, now: float) -> Iterator[Deed]:
         kind = as_text(event.get("type"))
@@ -61,11 +61,19 @@ class RunReader:
             yield replace(deed, id=id, at=at, call_id=self._call_behind(id, at))
 
     def _call_behind(self, id: str, at: float) -> str:
-        """A direct call lends its id. A nested one gets a new id, and belongs to the script that had begun by then."""
-        if id.startswith("exec-"):
-            scripts = (call_id for began, call_id, runs_script in reversed(self._calls) if runs_script and began <= at)
-            return next(scripts, id)
-        return id
+        """A direct call lends its id. A nested one gets a new id, and belongs to the script that was running then.
+
+        A command is recorded when it ends, which can be many scripts later. Lines are stamped a little late, so a
+        script's end is the safer bound: its command may seem to begin before it, but never after the next model call.
+        """
+        if not id.startswith(NESTED_ID):
+            return id
+        found = next(reversed(self._scripts), id)
+        for call_id, ended_at in reversed(self._scripts.items()):
+            if ended_at is not None and ended_at < at:
+                break
+            found = call_id
+        return found
 
 
 def _deeds(item: JsonObject) -> Iterator[Deed]:
@@ -85,8 +93,8 @@ def _deeds(item: JsonObject) -> Iterator[Deed]:
             yield Deed("tool", tool_line("view_image", item.get("path")))
         case "Extension":
             yield Deed("tool", tool_line(as_text(item.get("kind")), item.get("query")), failed=failed)
-        case "CollabAgentToolCall" if item.get("tool") == "close_agent" and not failed:
-            yield from (Deed("close", target=thread) for thread in as_object(item.get("agents_states")))
+        case "CollabAgentToolCall" if (kind := CHILD_DEEDS.get(as_text(item.get("tool")))) and not failed:
+            yield from (Deed(kind, target=thread) for thread in as_object(item.get("agents_states")))
 
 
 def _was_started(command: JsonObject) -> bool:

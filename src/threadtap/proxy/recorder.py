@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 
+from threadtap.codex.config import codex_home
 from threadtap.errors import cause_of, with_traceback
+from threadtap.formats.live_rollouts import LiveRollouts
 from threadtap.proxy.announcer import Announcer
 from threadtap.proxy.in_flight import Draft
 from threadtap.store.connection import default_home
@@ -48,6 +50,7 @@ class Recorder:
         self._bytes_in = self._bytes_out = 0  # each is written by one thread only
         self._refused = self._failed = 0  # likewise
         self._is_failing = False
+        self._rollouts = LiveRollouts(codex_home())
         self._unnamed_session = new_exchange_id()
         self._announcer = Announcer(sink.running, self._unnamed_session) if isinstance(sink, AnnouncedSink) else None
         self._worker = threading.Thread(target=self._work, name="threadtap-recorder", daemon=True)
@@ -90,7 +93,7 @@ class Recorder:
         if (draft := self._backlog.get()) is None:
             return False
         try:
-            self._record(draft.exchange())
+            self._record(self._rollouts.with_deeds(draft.exchange()))
             self._is_failing = False
         except Exception as error:
             self._failed += 1

@@ -23,11 +23,11 @@ WORD_KEYS = _names(f"""
     verbosity tool_choice include service_tier execution syntax search_content_types required enum truncation
     agent_type agent_role multi_agent_version request_kind subagent_kind thread_source fork_turns detail
     encrypted_function_args x-openai-subagent {LITE_HEADER} {LITE_OVER_WEBSOCKET} accept content-type
-    content-encoding transfer-encoding connection upgrade originator model openai-model""")
+    content-encoding transfer-encoding connection upgrade originator model openai-model change""")
 NUMBER_KEYS = _names("""
     status input_tokens cached_tokens cache_write_tokens output_tokens reasoning_tokens total_tokens output_index
     content_index summary_index sequence_number created_at completed_at timeout_ms yield_time_ms max_output_tokens
-    temperature top_p minimum maximum minItems maxItems window_number""")
+    temperature top_p minimum maximum minItems maxItems window_number exit_code""")
 TOKEN_KEYS = _names("encrypted_content x-codex-turn-state")
 # Their members are looked at in turn; their strings are free text.
 STRUCTURE_KEYS = _names("""
@@ -35,7 +35,7 @@ STRUCTURE_KEYS = _names("""
     input_tokens_details output_tokens_details reasoning client_metadata format definition description parameters
     output_schema schema properties items anyOf oneOf allOf additionalProperties encrypted strict defer_loading
     store stream generate parallel_tool_calls external_web_access end_turn interrupt fork_context timed_out completed
-    errored annotations action query image_url refusal param headers""")
+    errored annotations action query image_url refusal param headers ran""")
 KEYS = ID_KEYS | AGENT_KEYS | WORD_KEYS | NUMBER_KEYS | TOKEN_KEYS | STRUCTURE_KEYS
 # Known to say nothing of the protocol. The name stays, and the value goes without a fingerprint.
 PRIVATE_KEYS = _names("""
@@ -45,7 +45,9 @@ PRIVATE_KEYS = _names("""
     sec-websocket-key sec-websocket-accept sec-websocket-version sec-websocket-extensions safety_identifier user
     metadata obfuscation logprobs path_prefix internal_chat_message_metadata_passthrough""")
 # All that is left of the turn metadata: what links the threads and names the kind of request.
-TURN_KEYS = _names("session_id thread_id parent_thread_id turn_id request_kind agent_name subagent_kind")
+TURN_KEYS = _names("""
+    session_id thread_id parent_thread_id forked_from_thread_id turn_id request_kind agent_name subagent_kind
+    thread_source""")
 AGENT_RESULT_KEYS = _names("agent_id task_name nickname previous_status submission_id timed_out")
 
 TOOL_WORDS = _names(f"""
@@ -70,7 +72,7 @@ VALUE_WORDS = _names("""
     invalid_encrypted_content previous_response_not_found content_filter threadtap_translation_failed codex.rate_limits
     GET POST text/event-stream application/json zstd gzip br chunked websocket keep-alive codex_exec codex_cli_rs
     codex-tui codex_vscode api.openai.com chatgpt.com 127.0.0.1 localhost http https ws wss backend-api codex
-    responses models""")
+    file tool script close resume add update delete thread_title responses models""")
 WORDS = KEYS | TOOL_WORDS | PARAMETER_WORDS | VALUE_WORDS
 
 

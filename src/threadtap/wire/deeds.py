@@ -11,8 +11,8 @@ from threadtap.wire.exchange_json import is_time
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text, to_json
 
 RAN = "ran"  # the key in an exchange's `stated`
-# `script` says that the rollout has every command of that script, and `close` that the script closed a child.
-DeedKind = Literal["command", "file", "tool", "script", "close"]
+# `script` says that the rollout has every command of that script. `close` and `resume` concern a child.
+DeedKind = Literal["command", "file", "tool", "script", "close", "resume"]
 SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "fish", "pwsh", "powershell", "cmd")
 SHELL_FLAGS = ("-c", "-lc", "-Command", "/c")
 LONGEST_ARGUMENTS = 2_000
@@ -28,7 +28,7 @@ class Deed:
     exit_code: int | None = None
     change: str = ""  # to a file: add, update or delete
     failed: bool = False  # of a tool
-    target: str = ""  # the thread that was closed
+    target: str = ""  # the child's thread
 
     def as_json(self) -> JsonObject:
         """Captures keep this shape for good."""

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from threadtap.analysis.classify.surface import Placed, Surface, Tools
+from threadtap.analysis.classify.outline import Outline, Placed
+from threadtap.analysis.classify.surface import Surface, Tools
 from threadtap.wire.exchange import Request, Transport, header
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import as_object, to_json
@@ -38,9 +39,9 @@ def lite_header(request: Request, transport: Transport) -> bool | None:
     return None
 
 
-def judge_layout(request: Request, transport: Transport) -> tuple[Layout | None, str]:
+def judge_layout(request: Request, transport: Transport, outline: Outline | None = None) -> tuple[Layout | None, str]:
     body = request.body or {}
-    for index, item in enumerate(input_items(body)):
+    for index, item in outline.tool_items if outline else enumerate(input_items(body)):
         if item.get("type") == "additional_tools":
             return "lite", f".input[{index}] is an additional_tools item"
     if transport == "rollout":

@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from threadtap.analysis.agent_items import V1_SPAWN, AgentItem
+from threadtap.analysis.agent_items import V1_SPAWN
+from threadtap.analysis.classify.outline import Outline, Placed
 from threadtap.wire.jsondata import JsonObject, as_object, as_text
 from threadtap.wire.phrases import DEFERRED_TOOLS, SEARCH_SOURCES, V1_IN_SEARCH
-from threadtap.wire.tools import V1_NAMESPACE, V2_NAMESPACE, is_flat_v2_spawn, is_v2_namespace, members, tool_lists
+from threadtap.wire.tools import V1_NAMESPACE, V2_NAMESPACE, is_flat_v2_spawn, is_v2_namespace, members
 
 Surface = Literal["v1", "v2", "none", "unknown"]
 Sign = tuple[Surface, str]
-Placed = list[tuple[str, AgentItem]]
 Tools = list[tuple[str, JsonObject]]
 STATED: dict[str, Surface] = {"v1": "v1", "v2": "v2", "disabled": "none"}
 NESTED_NAMES = "code_mode_tool_names"  # in the turn metadata of Codex 0.146
 
 
-def declared_tools(body: JsonObject) -> Tools:
+def declared_tools(body: JsonObject, outline: Outline) -> Tools:
     """Namespaces, their members and other tools, each with its jq path."""
     found = []
-    for path, tools in tool_lists(body):
-        for index, tool in enumerate(tools):
+    for path, holder in [(".tools", body), *((f".input[{at}].tools", item) for at, item in outline.tool_items)]:
+        for index, tool in enumerate(members(holder)):
             found.append((f"{path}[{index}]", tool))
             found += [(f"{path}[{index}].tools[{inner}]", member) for inner, member in enumerate(members(tool))]
     return found

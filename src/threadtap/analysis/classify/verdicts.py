@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
-from threadtap.analysis.agent_items import AgentItemReader
+from threadtap.analysis.agent_items import read_agent_item
 from threadtap.analysis.classify import forms
 from threadtap.analysis.classify.forms import Form, Layout
-from threadtap.analysis.classify.surface import Placed, Surface, declared_tools, judge_surface
+from threadtap.analysis.classify.outline import Outline, Placed
+from threadtap.analysis.classify.surface import Surface, declared_tools, judge_surface
 from threadtap.wire.events import output_items
-from threadtap.wire.exchange import Exchange, Request, Side, header
-from threadtap.wire.items import input_items
+from threadtap.wire.exchange import Exchange, Request, Side, SideName, header
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
 from threadtap.wire.metadata import TURN_METADATA, Turn, read_turn
 from threadtap.wire.phrases import SPAWNED_KINDS, TASK_KINDS
@@ -56,20 +56,29 @@ class Classification:
         return fields | {"server": self.server and self.server.as_json()}
 
 
+class Classifier:
+    """Judges each exchange alone, but reads a thread's shared items once. It keeps each thread's latest request."""
+
+    def __init__(self) -> None:
+        self._outlines: defaultdict[tuple[str, str, SideName], Outline] = defaultdict(Outline)
+
+    def __call__(self, exchange: Exchange) -> Classification:
+        thread = exchange.session, exchange.turn.thread_id
+        client = _classify_side(exchange, exchange.client, self._outlines[*thread, SideName.client])
+        if not exchange.rewritten:
+            return client
+        server = _classify_side(exchange, exchange.rewritten, self._outlines[*thread, SideName.server])
+        return replace(client, server=server)
+
+
 def classify(exchange: Exchange) -> Classification:
     """Which multi-agent surface a request uses, and why, judged from this exchange alone."""
-    return _classify(exchange, AgentItemReader())
-
-
-def _classify(exchange: Exchange, reader: AgentItemReader) -> Classification:
-    server = _classify_side(exchange, exchange.rewritten, reader) if exchange.rewritten else None
-    return replace(_classify_side(exchange, exchange.client, reader), server=server)
+    return Classifier()(exchange)
 
 
 def classify_all(exchanges: Sequence[Exchange]) -> list[Classification]:
     """In the same order, with what one request leaves open settled by the others."""
-    reader = AgentItemReader()
-    alone = [_classify(exchange, reader) for exchange in exchanges]
+    alone = list(map(Classifier(), exchanges))
     servers = iter(_sharpened([each.server for each in alone if each.server]))
     return [replace(each, server=next(servers)) if each.server else each for each in _sharpened(alone)]
 
@@ -79,16 +88,18 @@ def turn_metadata(request: Request) -> JsonObject:
     return embedded_object(in_body or header(request.headers, TURN_METADATA))
 
 
-def _classify_side(exchange: Exchange, side: Side, reader: AgentItemReader) -> Classification:
+def _classify_side(exchange: Exchange, side: Side, outline: Outline) -> Classification:
     request, body, metadata = side.request, side.request.body or {}, turn_metadata(side.request)
-    turn, tools = read_turn(body, header(request.headers, TURN_METADATA)), declared_tools(body)
-    history, reply = reader.read(input_items(body), ".input"), reader.read(output_items(side.reply.events), IN_REPLY)
+    outline.move_to(body)
+    turn, tools = read_turn(body, header(request.headers, TURN_METADATA)), declared_tools(body, outline)
+    history = outline.agent_items
+    reply = [(f"{IN_REPLY}[{at}]", read_agent_item(item)) for at, item in enumerate(output_items(side.reply.events))]
     subagent = as_text(metadata.get("subagent_kind")) or header(request.headers, SUBAGENT_HEADER)
     agent, why_agent = _judge_agent(turn, subagent, history)
     spawned = agent == "child" and subagent in ("", *SPAWNED_KINDS)
     stated = as_text(exchange.stated.get("multi_agent_version"))
     surface, why_surface = judge_surface(tools, history, reply, metadata, stated, spawned=spawned)
-    layout, why_layout = forms.judge_layout(request, exchange.transport)
+    layout, why_layout = forms.judge_layout(request, exchange.transport, outline)
     lite, markers = forms.lite_header(request, exchange.transport), forms.encrypted_markers(tools)
     calls = list(forms.spawn_calls([*history, *reply], surface))
     task = forms.child_task(history, surface) if agent == "child" else None

@@ -1,20 +1,21 @@
 """A team of agents, and what passed between them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
 
 from threadtap.analysis.classify.surface import Surface
 from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.token import Token
 
 EventKind = Literal["prompt", "task", "message", "interrupt", "close", "resume", "answer", "error", "compaction"]
-AgentStatus = Literal["completed", "errored", "interrupted", "closed", "unfinished", "unknown"]
+AgentStatus = Literal["running", "completed", "errored", "interrupted", "closed", "unfinished", "unknown"]
 ROOT = "/root"
 USER = "user"
 REVIEWER = "reviewer"
 UNNAMED = "unnamed agent"
 SHORT_THREAD = 8
+Account = TypeVar("Account")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +51,13 @@ class Agent:
     path: str = ""  # V1 has no paths, and names a child by its thread
     role: str = ""
     nickname: str = ""
-    model: str = ""
+    model: str = ""  # for a routed agent, its provider's name for it
+    provider: str = ""  # the host that a route sent its latest call to
     version: Surface = "unknown"  # on Codex's side of the proxy
     mode: str = "observe"  # as soon as the proxy has rewritten any of its traffic, the mode that did
     status: AgentStatus = "unknown"
     is_reviewer: bool = False  # of its parent's requests for approval. Codex starts it, and no agent delegates to it
+    stated_thread: str | None = None  # as its own exchanges give it. A root that gives none learns it from a child
     model_calls: int = 0
     input_tokens: int = 0
     cached_tokens: int = 0
@@ -71,6 +74,10 @@ class Agent:
             return self.path
         return f"{REVIEWER if self.is_reviewer else self.nickname or 'agent'} {self.path[-SHORT_THREAD:]}"
 
+    @property
+    def model_label(self) -> str:
+        return f"{self.model} at {self.provider}" if self.provider else self.model
+
     def walk(self) -> Iterator["Agent"]:
         """Itself, then its descendants, depth first."""
         waiting = [self]
@@ -79,7 +86,7 @@ class Agent:
             waiting += reversed(agent.children)
 
     def as_json(self) -> JsonObject:
-        named = ("session", "thread", "path", "role", "nickname", "model", "version", "mode", "status")
+        named = ("session", "thread", "path", "role", "nickname", "model", "provider", "version", "mode", "status")
         counted = ("model_calls", "input_tokens", "cached_tokens", "output_tokens", "started_at", "ended_at")
         return {
             **{name: getattr(self, name) or None for name in named},
@@ -93,6 +100,11 @@ class Agent:
 
 def all_agents(roots: Iterable[Agent]) -> list[Agent]:
     return [agent for root in roots for agent in root.walk()]
+
+
+def own_account(agent: Agent, by_thread: Mapping[tuple[str, str], Account]) -> Account | None:
+    """What was gathered for it, by session and thread."""
+    return None if agent.stated_thread is None else by_thread.get((agent.session, agent.stated_thread))
 
 
 def events_in_order(agents: Iterable[Agent]) -> list[Event]:

@@ -7,7 +7,7 @@ import orjson
 
 from threadtap.analysis.agent_items import NOTHING, AgentItem, read_agent_item
 from threadtap.wire.items import OUTPUT_TYPES
-from threadtap.wire.jsondata import JsonObject
+from threadtap.wire.jsondata import JsonObject, as_object, as_objects
 
 
 class HistoryCursor:
@@ -20,10 +20,10 @@ class HistoryCursor:
         self._repeats: Counter[int] = Counter()
         self._seen: set[tuple[int, int, int]] = set()
 
-    def gained(self, items: list[JsonObject]) -> Iterator[tuple[JsonObject, AgentItem]]:
+    def gained(self, items: list[object]) -> Iterator[tuple[JsonObject, AgentItem]]:
         """The items that concern agents and were not met before, and the tool outputs among them."""
         extends = 0 < self._length <= len(items) and _digest(items[self._length - 1]) == self._last
-        fresh = [(item, read_agent_item(item)) for item in items[self._length if extends else 0 :]]
+        fresh = [(item, read_agent_item(item)) for item in as_objects(items[self._length if extends else 0 :])]
         if not extends:
             self._repeats.clear()
             compactions = [index for index, (_, about) in enumerate(fresh) if about.compacted]
@@ -46,5 +46,5 @@ class HistoryCursor:
         return unseen
 
 
-def _digest(item: JsonObject) -> int:
-    return hash(orjson.dumps(item.get("id") or item, option=orjson.OPT_SORT_KEYS))
+def _digest(item: object) -> int:
+    return hash(orjson.dumps(as_object(item).get("id") or item, option=orjson.OPT_SORT_KEYS))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from threadtap.cli.commands import (
+    activity,
     catalog,
     classify,
     demo,
@@ -25,6 +26,7 @@ from threadtap.cli.commands import (
     token,
     transform,
     tree,
+    usage,
     view,
 )
 
@@ -45,6 +47,8 @@ COMMANDS_BY_JOB = {
     ),
     "Read what the agents did": (
         Command("tree", tree.tree, "~/.codex/sessions --full"),
+        Command("activity", activity.activity, "--agent reviewer"),
+        Command("usage", usage.usage, "--since 7d"),
         Command("view", view.view, "capture.har"),
         Command("ls", ls.ls, "--limit 5"),
         Command("show", show.show, "'#-1' --side server"),

@@ -84,3 +84,10 @@ def table(heads: Sequence[str], rows: Sequence[Line]) -> Iterator[Line]:
 def clock(seconds: float) -> str:
     """Local time; empty where a file has no time, or an impossible one."""
     return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}" if 0 < seconds < 1e11 else ""
+
+
+def elapsed(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"

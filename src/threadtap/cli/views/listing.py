@@ -15,12 +15,18 @@ TITLE_CHARACTERS = 48
 CHARACTERS_AROUND_A_HIT = 70
 
 
+def short_sessions(ids: Sequence[str]) -> dict[str, str]:
+    """The start of each id, if that tells them all apart."""
+    is_distinct = len({id[:SHORT_SESSION] for id in ids}) == len(set(ids))
+    return {id: id[: SHORT_SESSION if is_distinct else None] for id in ids}
+
+
 def session_lines(sessions: Sequence[SessionSummary]) -> Iterator[Line]:
-    is_distinct = len({session.id[:SHORT_SESSION] for session in sessions}) == len(sessions)
+    short = short_sessions([session.id for session in sessions])
     heads = ("SESSION", "LAST ACTIVE", "MODE", "MODEL", ">AGENTS", ">CALLS", ">TOKENS", "PROMPT")
     rows: list[Line] = [
         [
-            (session.id[: SHORT_SESSION if is_distinct else None], "bold"),
+            (short[session.id], "bold"),
             clock(session.updated_at)[:-3],
             (session.mode if session.origin == "live" else session.origin) + ", redacted" * session.redacted,
             session.model,

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from threadtap.analysis.tree.agents import USER, Agent, Event
-from threadtap.cli.views.lines import Line, Piece, print_lines, terminal_width, wrapped
+from threadtap.cli.views.lines import Line, Piece, elapsed, print_lines, terminal_width, wrapped
 from threadtap.text import counted
 
 MOST_LINES = 40
 MOST_CHARACTERS = 4_000
 KIND_STYLES = {"prompt": "bold", "task": "cyan", "message": "blue", "answer": "green", "error": "red"}
-STATUS_STYLES = {"completed": "green", "errored": "red", "unknown": "dim", "closed": "dim"}
+STATUS_STYLES = {"running": "cyan", "completed": "green", "errored": "red", "unknown": "dim", "closed": "dim"}
 MODE_NOTES = {"v1": " → v1", "plain": " plain"}
 
 
@@ -26,7 +26,7 @@ def render_tree(roots: Sequence[Agent], width: int | None = None, *, full: bool 
         drawing = Drawing(
             labels={agent.path: agent.label for agent in agents},
             start=start,
-            time_width=max((len(_elapsed(event.at - start)) for event in events if event.at > start), default=0),
+            time_width=max((len(elapsed(event.at - start)) for event in events if event.at > start), default=0),
             kind_width=max((len(event.kind) for event in events), default=0),
             width=width,
             full=full,
@@ -52,7 +52,7 @@ class Drawing:
         style = STATUS_STYLES.get(agent.status, "yellow")
         version = agent.version + MODE_NOTES.get(agent.mode, "") if agent.version in ("v1", "v2") else ""
         role = "judges approvals" if agent.is_reviewer else agent.role
-        facts = "".join(f"{fact} · " for fact in (role, agent.model, version) if fact)
+        facts = "".join(f"{fact} · " for fact in (role, agent.model_label, version) if fact)
         status = "status unknown" if agent.status == "unknown" else agent.status
         yield [
             (first, "dim"),
@@ -74,7 +74,7 @@ class Drawing:
                 yield from self._event(entry, {agent.path, parent}, agent, rest + branch, rest + below)
 
     def _event(self, event: Event, usual: set[str], agent: Agent, first: str, rest: str) -> Iterator[Line]:
-        time = f" {_elapsed(event.at - self.start):>{self.time_width}} " if self.time_width else ""
+        time = f" {elapsed(event.at - self.start):>{self.time_width}} " if self.time_width else ""
         kind = f" {event.kind:<{self.kind_width}}  "
         margin = rest + " " * len(time + kind)
         lines = self._body(event, self.width and self.width - len(margin))
@@ -103,16 +103,9 @@ def _moment(entry: Event | Agent) -> tuple[float, int]:
 
 def _usage(agent: Agent) -> str:
     if not agent.model_calls:
-        return "no reply to it is in the capture"
+        return "its first call is in flight" if agent.status == "running" else "no reply to it is in the capture"
     calls = counted(agent.model_calls, "model call")
     if not agent.input_tokens:
         return calls
     cached = f"{agent.cached_tokens:,} cached, {agent.cached_tokens / agent.input_tokens:.0%}"
     return f"{calls} · {agent.input_tokens:,} tokens in ({cached}) · {agent.output_tokens:,} out"
-
-
-def _elapsed(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f}s"
-    minutes, seconds = divmod(int(seconds), 60)
-    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
