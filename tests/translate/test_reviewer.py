@@ -87,5 +87,5 @@ def test_a_script_in_a_thread_without_the_bridge_cannot_hide_behind_its_markers(
         "client_metadata": {"x-openai-subagent": "guardian", "x-codex-parent-thread-id": "a child"},
     }
     reviews = Reviews()
-    reviews.remember("the root", [])
+    reviews.remember("the root", {})
     assert reviews.without_bridge(body, read_turn(body)) is body

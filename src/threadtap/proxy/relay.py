@@ -20,6 +20,7 @@ from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.recorder import Recorder
 from threadtap.proxy.transports.body_cache import BodyCache
 from threadtap.proxy.transports.http import HttpCall
+from threadtap.proxy.transports.large_bodies import LargeBodies
 from threadtap.proxy.transports.websocket import MATTERS, SocketCalls
 
 PATHS = ("/responses", "/responses/compact")
@@ -48,7 +49,7 @@ class Relay:
         self.is_watched: Callable[[http.Request], bool] = lambda request: True
         self.keeps_messages: Callable[[], bool] = lambda: False
         self._is_guest = is_guest
-        self._body_cache = BodyCache()
+        self._body_cache, self._large_bodies = BodyCache(), LargeBodies()
         self._calls: dict[str, HttpCall] = {}
         self._sockets: dict[str, SocketCalls] = {}
         fail_closed(self, lambda text: self.pipeline.notify(text))  # a stock addon swaps the pipeline
@@ -62,8 +63,8 @@ class Relay:
             return
         if self.recorder:
             await self.recorder.make_room()
-        call = self._calls[flow.id] = HttpCall(flow, self.pipeline, self._body_cache, self._record)
-        call.request()
+        call = self._calls[flow.id] = HttpCall(flow, self.pipeline, self._body_cache, self._large_bodies, self._record)
+        await call.request()
         if self.recorder:
             self.recorder.begin(call.draft)
 

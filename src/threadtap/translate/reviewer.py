@@ -8,9 +8,11 @@ bridge serves, where a script that imitates one is itself wrapped. The reviews o
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from threadtap.translate.bridge import carried_data, cells
+from threadtap.translate.bridge.jobs import Job, ScriptJob
 from threadtap.translate.marks import with_texts
 from threadtap.wire import phrases
 from threadtap.wire.items import input_items
@@ -30,19 +32,19 @@ CODE_START = re.compile(
 
 class Reviews:
     def __init__(self) -> None:
-        self._histories: dict[str, list[JsonObject]] = {}  # of the bridged threads, as Codex holds them
+        self._jobs: dict[str, Mapping[str, Job]] = {}  # of each bridged thread, by their keys
 
-    def remember(self, thread: str, items: list[JsonObject]) -> None:
-        self._histories.pop(thread, None)
-        self._histories[thread] = items
-        if len(self._histories) > MOST_THREADS:
-            del self._histories[next(iter(self._histories))]
+    def remember(self, thread: str, jobs: Mapping[str, Job]) -> None:
+        self._jobs.pop(thread, None)
+        self._jobs[thread] = jobs
+        if len(self._jobs) > MOST_THREADS:
+            del self._jobs[next(iter(self._jobs))]
 
     def without_bridge(self, body: JsonObject, turn: Turn) -> JsonObject:
         """The same object for any request but the review of a bridged thread."""
-        if turn.subagent_kind != phrases.REVIEWER_KIND or turn.parent_thread_id not in self._histories:
+        if turn.subagent_kind != phrases.REVIEWER_KIND or turn.parent_thread_id not in self._jobs:
             return body
-        transcript = Transcript(_scripts_in(self._histories[turn.parent_thread_id]))
+        transcript = Transcript(_scripts_in(self._jobs[turn.parent_thread_id]))
         old = input_items(body)
         new = [transcript.folded(item) if item.get("role") == "user" else item for item in old]
         return body if new == old else body | {"input": new}
@@ -159,9 +161,8 @@ class Transcript:
         return f"tool {self._direct_tool} result: {data['result']}" if self._direct_tool and "result" in data else None
 
 
-def _scripts_in(items: list[JsonObject]) -> dict[str, str]:
-    jobs = (cells.data_in(item, cells.JOB_LINE) for item in items if cells.is_exec(item))
-    return {job["key"]: job["code"] for job in jobs if job}
+def _scripts_in(jobs: Mapping[str, Job]) -> dict[str, str]:
+    return {key: job.call["input"] for key, job in jobs.items() if isinstance(job, ScriptJob)}
 
 
 def _entries_in(texts: list[str]) -> list[Entry]:

@@ -69,7 +69,7 @@ class Translator:
         if (surface.nests_v2 or surface.is_flat_v2) and not history.jobs:
             return Forward(body)
         if to_v1 and surface.v2 and not is_child:
-            self._reviews.remember(turn.thread_id, items)
+            self._reviews.remember(turn.thread_id, history.jobs)
 
         turn_tag = turn.turn_id and short_hash(turn.turn_id)
         planner = Planner(history, memory, surface, turn_tag, self._clock_ms())
@@ -101,7 +101,7 @@ class Translator:
             history = History(memory.children_before(items), readable)
         history.read_on(items)
         memory.latest_team, memory.latest_call_id = history.team, history.last_call_id
-        self._histories.keep(history)
+        self._histories.keep(history, history.size)
         return history
 
     def _is_withdrawn(self, history: History, turn: Turn) -> bool:

@@ -27,13 +27,13 @@ def _framed(new: "Callable[[], zstd.ZstdDecompressor | zlib._Decompress]") -> In
 
     def inflate(data: bytes, most: int) -> bytes:
         nonlocal frame
-        output = bytearray()
-        while data and len(output) < most:
-            output += frame.decompress(data, most - len(output))
-            data = b""
+        pieces = []
+        while data and most > 0:
+            pieces.append(frame.decompress(data, most))
+            data, most = b"", most - len(pieces[-1])
             if frame.eof:
                 data, frame = frame.unused_data, new()
-        return bytes(output)
+        return b"".join(pieces)
 
     return inflate
 

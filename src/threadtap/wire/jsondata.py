@@ -79,10 +79,15 @@ def _same_member(a: object, b: object) -> bool:
     if isinstance(a, list) and isinstance(b, list):
         changed = list(map(operator.is_not, a, b))
         a, b = list(compress(a, changed)), list(compress(b, changed))
+    return spelled(a) == spelled(b)
+
+
+def spelled(value: object) -> bytes:
+    """Its JSON, or something like it for a value nested deeper than orjson writes. Only to compare or to measure."""
     try:
-        return orjson.dumps(a) == orjson.dumps(b)
-    except orjson.JSONEncodeError:  # nested deeper than orjson writes
-        return repr(a) == repr(b)
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return repr(value).encode()
 
 
 def encode_within_nesting(value: object, what: str) -> bytes:

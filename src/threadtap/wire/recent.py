@@ -1,22 +1,35 @@
 """Codex sends its whole history again with each request, so the work done on the latest few is worth keeping."""
 
+import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from threadtap.wire.limits import MIB
+
 Kept = TypeVar("Kept")
-MOST_ENTRIES = 8  # a root, and as many children as usually run at once
+MOST_ENTRIES = 16  # `take` may look at each
+MOST_BYTES = 40 * MIB  # of the JSON that the entries stand for; parsed, it takes about twice as much
 
 
 class Recent(Generic[Kept]):
+    """Any thread may call it."""
+
     def __init__(self) -> None:
-        self._entries: list[Kept] = []
+        self._entries: list[tuple[Kept, int]] = []  # each with its size, the oldest first
+        self._lock = threading.Lock()
 
     def take(self, fits: Callable[[Kept], bool]) -> Kept | None:
         """Removes it, so that work that fails halfway leaves nothing behind."""
-        for index in reversed(range(len(self._entries))):
-            if fits(self._entries[index]):
-                return self._entries.pop(index)
+        with self._lock:
+            for index in reversed(range(len(self._entries))):
+                if fits(self._entries[index][0]):
+                    return self._entries.pop(index)[0]
         return None
 
-    def keep(self, entry: Kept) -> None:
-        self._entries = [*self._entries, entry][-MOST_ENTRIES:]
+    def keep(self, entry: Kept, size: int) -> None:
+        if size > MOST_BYTES:
+            return
+        with self._lock:
+            self._entries.append((entry, size))
+            while len(self._entries) > MOST_ENTRIES or sum(size for _, size in self._entries) > MOST_BYTES:
+                del self._entries[0]

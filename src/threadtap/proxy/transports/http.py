@@ -10,16 +10,15 @@ from threadtap.proxy.in_flight import Draft, headers_of, request_of
 from threadtap.proxy.internals import hang_up
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.transports import http_reply
-from threadtap.proxy.transports.body_cache import BodyCache
+from threadtap.proxy.transports.body_cache import BodyCache, is_zstd
+from threadtap.proxy.transports.large_bodies import LargeBodies
 from threadtap.translate.reply import Rewriter
 from threadtap.translate.translator import Local
-from threadtap.wire.compression import decompress, zstd
 from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.metadata import TURN_METADATA
 from threadtap.wire.sse import encode_event
 
 ENCODING, LENGTH, CHUNKED = "content-encoding", "content-length", "transfer-encoding"
-FASTEST = 1
 
 
 def json_response(status: int, body: JsonObject) -> http.Response:
@@ -28,23 +27,34 @@ def json_response(status: int, body: JsonObject) -> http.Response:
 
 class HttpCall:
     def __init__(
-        self, flow: http.HTTPFlow, pipeline: Pipeline, body_cache: BodyCache, record: Callable[[Draft], None]
+        self,
+        flow: http.HTTPFlow,
+        pipeline: Pipeline,
+        body_cache: BodyCache,
+        large: LargeBodies,
+        record: Callable[[Draft], None],
     ) -> None:
         self._flow, self._pipeline, self._body_cache, self._record = flow, pipeline, body_cache, record
+        self._large = large
         self._rewriter: Rewriter | None = None
         raw = flow.request.raw_content or b""
         self._sent = (raw, flow.request.headers.get(ENCODING, ""))
+        self._decompressed = b""
         self._draft = Draft(pipeline.mode, "http", request_of(flow), len(raw), unread=self._sent)
 
     @property
     def draft(self) -> Draft:
         return self._draft
 
-    def request(self) -> None:
+    async def request(self) -> None:
         if not self._pipeline.may_rewrite:
             return
         try:
-            self._rewrite()
+            raw, encoding = self._sent
+            data = await self._large.run(len(raw), lambda: self._body_cache.decompress(raw, encoding))
+            self._decompressed = data if is_zstd(encoding) else b""
+            async with self._large.one_at_a_time(len(data)):
+                await self._rewrite(data)
         except Exception as error:
             self._flow.response = json_response(400, self._pipeline.failure("request", error))
 
@@ -69,11 +79,11 @@ class HttpCall:
             self._flow.response.stream = True  # frees the draft, since a flow can outlive its call
         self._draft.end(reason)
         self._record(self._draft)
+        self._body_cache.expect_more(self._sent[0], self._decompressed)
 
-    def _rewrite(self) -> None:
+    async def _rewrite(self, data: bytes) -> None:
         request, draft = self._flow.request, self._draft
-        data = decompress(*self._sent)
-        body = self._body_cache.parse(data)
+        body = await self._large.run(len(data), lambda: self._body_cache.parse(data))
         draft.request, draft.unread, draft.size = replace(draft.request, body=body), None, len(data)
         outcome = self._pipeline.request(body, request.headers.get(TURN_METADATA, ""))
         if isinstance(outcome, Local):
@@ -83,13 +93,12 @@ class HttpCall:
         self._rewriter = outcome.rewriter
         if outcome.body is body:
             return
-        data = self._body_cache.encode(outcome.body)
-        if request.headers.get(ENCODING, "").lower() == "zstd":
-            data = zstd.compress(data, FASTEST)
-        else:
+        as_zstd = is_zstd(self._sent[1])
+        encoded = await self._large.run(len(data), lambda: self._body_cache.encode(outcome.body, as_zstd))
+        if not as_zstd:
             request.headers.pop(ENCODING, None)
         request.headers.pop(CHUNKED, None)
-        request.raw_content, request.headers[LENGTH] = data, str(len(data))
+        request.raw_content, request.headers[LENGTH] = encoded, str(len(encoded))
         draft.forwarded = replace(request_of(self._flow), body=outcome.body)
 
     def _abandon(self, error: Exception) -> JsonObject:

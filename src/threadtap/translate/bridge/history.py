@@ -16,7 +16,7 @@ from threadtap.translate.bridge.team import Child, Team
 from threadtap.translate.mail import delivered_mail, to_v1_message
 from threadtap.wire.authorship import is_typed_by_user
 from threadtap.wire.items import CALL_TYPES, OUTPUT_TYPES, Mail, notification, text_of
-from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, same_json
+from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, same_json, spelled
 from threadtap.wire.phrases import FINAL_ANSWER, SCRIPT_RUNNING
 
 Readable = Callable[[JsonObject, Mail], JsonObject]
@@ -33,6 +33,7 @@ class History:
         self.last_delivery_ms = 0.0  # when a direct call last ended
         self.own_path = ""  # of a child, as its tasks are addressed
         self.messages: list[Message] = []  # that this agent was sent
+        self.size = 0  # of its items, in bytes
         self._readable = readable
         self._folded: list[JsonObject | Slot] = []
         self._slots: dict[str, Slot] = {}  # by the id of the model's call
@@ -58,7 +59,9 @@ class History:
         return all(map(_reads_the_same, self._items, items))
 
     def read_on(self, items: list[JsonObject]) -> None:
-        for item in items[len(self._items) :]:
+        gained = items[len(self._items) :]
+        self.size += len(spelled(gained))
+        for item in gained:
             self._read(item)
         self._items = items
 
