@@ -17,7 +17,7 @@ LAYERS = [
     {"sources", "analysis"},
     {"redaction", "viewer"},
     {"proxy", "export"},
-    {"lab", "addons"},
+    {"lab", "always_on", "addons"},
     {"replay", "doctor"},
     {"cli"},
 ]

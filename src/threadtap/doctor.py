@@ -1,14 +1,17 @@
-"""Everything that `doctor` looks at: Codex, the store, and a translation tried offline."""
+"""Everything that `doctor` looks at: Codex, the proxy that it points at, the store, and a translation tried offline."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from threadtap.always_on.setup import setup_of_this_codex
+from threadtap.always_on.status import dead_proxy, read_status
 from threadtap.codex.binary import codex_version, find_codex
 from threadtap.codex.checkup import Finding, check_setup
 from threadtap.errors import ThreadtapError
 from threadtap.lab.demo import rehearse, v2_model
 from threadtap.store.connection import default_home
 from threadtap.store.database import Store
+from threadtap.wire.jsondata import as_text
 
 
 def examine(named: str | None, words: Sequence[str]) -> Iterator[Finding]:
@@ -19,9 +22,27 @@ def examine(named: str | None, words: Sequence[str]) -> Iterator[Finding]:
         yield Finding("codex", str(error), "Put Codex on PATH, or name it with --codex PATH.")
         return
     yield Finding("codex", f"{release} at {binary}", facts={"path": str(binary), "release": release})
-    yield from check_setup(binary, words)
+    findings = list(check_setup(binary, words))
+    yield from findings
+    yield from _proxy(next((as_text(each.facts.get("upstream")) for each in findings if each.check == "route"), ""))
     yield _store()
     yield _self_test(binary)
+
+
+def _proxy(codex_url: str) -> list[Finding]:
+    """`codex_url` is where Codex's own settings and arguments point."""
+    try:
+        status = read_status() if setup_of_this_codex() else None
+    except ThreadtapError as error:
+        return [Finding("proxy", str(error), "Correct that, then see `threadtap status`.")]
+    if status:
+        problems, summary = status.problems, f"enabled in mode {status.mode}, and answering on port {status.port}"
+    else:
+        problems = [dead] if (dead := dead_proxy(codex_url, None, None)) else []
+        summary = "not enabled; `threadtap enable` sends every Codex through it"
+    facts = {"enabled": status is not None, "running": bool(status and status.proxy)}
+    findings = [Finding("proxy", each.summary, each.fix, facts | {"code": each.code}) for each in problems]
+    return findings or [Finding("proxy", summary, facts=facts)]
 
 
 def _store() -> Finding:

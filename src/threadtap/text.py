@@ -17,3 +17,10 @@ def clipped(text: str, longest: int) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def sized(size: int) -> str:
+    """A number of bytes."""
+    if size >= 1_000_000_000:
+        return f"{size / 1e9:,.1f} GB"
+    return f"{size // 1_000_000} MB" if size >= 10_000_000 else f"{size // 1000:,} kB"

@@ -1,4 +1,4 @@
-"""The options that `run` and `serve` share."""
+"""The options that `run`, `serve` and `enable` share. One that is left out is None, and then as `enable` saved it."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
+    from threadtap.always_on.setup import Options
+    from threadtap.providers.routes import Routes
     from threadtap.proxy.settings import ProxySettings
 
 
 class ModeName(StrEnum):
     v1 = "v1"
+    native = "native"
     plain = "plain"
     observe = "observe"
 
@@ -23,14 +26,22 @@ class Keep(StrEnum):
     nothing = "nothing"
 
 
-MODE_HELP = "What the server sees. v1: a V1 client. plain: V2 without encryption. observe: what Codex sent."
-ModeOption = Annotated[ModeName, typer.Option("--mode", case_sensitive=False, help=MODE_HELP)]
+MODE_HELP = (
+    "v1: translate V2 into V1. native: have Codex run V1 itself. plain: V2 without encryption. "
+    "observe: change nothing. Default: v1."
+)
+ModeOption = Annotated[ModeName | None, typer.Option("--mode", case_sensitive=False, help=MODE_HELP)]
+ROUTES_HELP = "Send some models to other providers. Default: routes.toml in threadtap's config folder, if it exists."
+RoutesOption = Annotated[Path | None, typer.Option("--routes", metavar="FILE", help=ROUTES_HELP)]
+MAX_AGE_HELP = "Delete sessions that have been idle this long: 12h, 30d, 8w. Default: off."
+MaxAgeOption = Annotated[str | None, typer.Option("--max-age", metavar="AGE", help=MAX_AGE_HELP)]
+MAX_SIZE_HELP = "Delete the oldest sessions when the store outgrows this: 500MB, 2GB. Default: off."
+MaxSizeOption = Annotated[str | None, typer.Option("--max-size", metavar="SIZE", help=MAX_SIZE_HELP)]
 UpstreamOption = Annotated[
     str | None, typer.Option("--upstream", metavar="URL", help="The server's base URL. Default: the one Codex uses.")
 ]
-KeepOption = Annotated[
-    Keep, typer.Option("--keep", case_sensitive=False, help="What reaches the disk. Credentials never do.")
-]
+KEEP_HELP = "What reaches the disk. Credentials never do. Default: everything."
+KeepOption = Annotated[Keep | None, typer.Option("--keep", case_sensitive=False, help=KEEP_HELP)]
 ForwardOption = Annotated[
     bool, typer.Option("--forward", help="Be an HTTPS proxy that opens only the upstream's traffic.")
 ]
@@ -61,7 +72,7 @@ UpstreamCaOption = Annotated[
 
 
 def proxy_settings(
-    upstream: str, mode: ModeName, transforms: Sequence[str] | None, upstream_ca: Path | None, **others: Any
+    upstream: str, options: "Options", routes: "Routes", transforms: Sequence[str] | None, **others: Any
 ) -> "ProxySettings":
     """`others` are further fields of the settings."""
     from threadtap.codex.environment import users_ca
@@ -69,7 +80,14 @@ def proxy_settings(
     from threadtap.proxy.settings import ProxySettings
     from threadtap.transforms import load_transform
 
-    if mode is ModeName.observe and others.get("refuse_ciphertext"):
-        raise ThreadtapError("--refuse-ciphertext needs --mode v1 or --mode plain")
-    programs = tuple(map(load_transform, transforms or ()))
-    return ProxySettings(upstream, mode.value, transforms=programs, upstream_ca=upstream_ca or users_ca(), **others)
+    if options.mode == "observe" and others.get("refuse_ciphertext"):
+        raise ThreadtapError("--refuse-ciphertext needs --mode v1, native or plain")
+    return ProxySettings(
+        upstream,
+        options.mode,
+        routes=routes,
+        transforms=tuple(map(load_transform, transforms or ())),
+        upstream_proxy=options.upstream_proxy,
+        upstream_ca=Path(options.upstream_ca) if options.upstream_ca else users_ca(),
+        **others,
+    )

@@ -30,6 +30,12 @@ def config_layers(codex: Path, folder: Path) -> list[JsonObject]:
     return as_objects(answers[READ_CONFIG].get("layers"))[::-1]
 
 
+def merged_config(codex: Path) -> JsonObject:
+    """As Codex has it outside any project. It holds secrets too."""
+    answers = ask_app_server(codex, {READ_CONFIG: {}}, [NO_LOGIN], "read Codex's config")
+    return as_object(answers[READ_CONFIG].get("config"))
+
+
 def ask_app_server(
     codex: Path, questions: Mapping[str, JsonObject], settings: Sequence[str], goal: str
 ) -> dict[str, JsonObject]:

@@ -37,6 +37,10 @@ def with_v1_pinned(catalog: JsonObject) -> JsonObject:
 def write_catalog(catalog: JsonObject, path: Path) -> str:
     """Returns the setting that uses the file."""
     path.write_text(to_json(catalog), encoding="utf-8")
+    return catalog_setting(path)
+
+
+def catalog_setting(path: Path) -> str:
     return f"{SETTING}={to_json(str(path.absolute()))}"
 
 

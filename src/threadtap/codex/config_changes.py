@@ -42,6 +42,10 @@ class ConfigChanges:
     digest: str  # of the file as we wrote it
     way_back: tuple[Splice, ...] | None  # from that text to the one before it; None if there was no file
 
+    @property
+    def keys(self) -> list[tuple[str, ...]]:
+        return [change.key for change in self.changes]
+
     def encoded(self) -> bytes:
         return orjson.dumps(asdict(self), option=orjson.OPT_INDENT_2)
 

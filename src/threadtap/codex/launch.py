@@ -9,7 +9,6 @@ from threadtap.codex.binary import ask
 from threadtap.codex.config import effective_config, setting_table
 from threadtap.codex.environment import bypassing_proxies, kept_for_the_shell, through_proxy, users_ca
 from threadtap.codex.route import API_URL, OLD_URL, Route, find_route, workspace_route
-from threadtap.codex.v1_settings import settings_to_add
 from threadtap.errors import ThreadtapError
 from threadtap.wire.jsondata import JsonObject, to_json
 
@@ -73,10 +72,8 @@ class UsersCodex:
             variables |= self.route.variables_for(upstream)
         return Detour(settings, variables | for_the_shell)
 
-    def command(self, detour: Detour, like_v1: bool) -> list[str]:
+    def command(self, detour: Detour) -> list[str]:
         settings = list(detour.settings)
-        if like_v1:
-            settings += map(str, settings_to_add(self.binary, self.config))
         if any("model_provider" in setting_table(setting) for setting in self.arguments.settings):
             # Codex 0.146 may drop the user's `-c`, and would then call a provider that is not rerouted.
             settings.append(f"model_provider={to_json(self.route.provider)}")

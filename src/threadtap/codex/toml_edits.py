@@ -20,7 +20,7 @@ def written_value(text: str, key: Key) -> str | None:
         if not isinstance(found, dict) or name not in found:
             return None
         found = found[name]
-    return tomlkit.item(found).as_string()
+    return str(tomlkit.item(found).as_string())
 
 
 def with_value(text: str, key: Key, value: str) -> str:

@@ -17,6 +17,7 @@ from mitmproxy import master
 from threadtap.errors import ThreadtapError
 from threadtap.proxy.connections import Connections
 from threadtap.proxy.failsafe import crashes_reported
+from threadtap.proxy.gate import Gate
 from threadtap.proxy.internals import Embedded
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.recorder import Recorder
@@ -59,7 +60,8 @@ def running_proxy(settings: ProxySettings, sink: Sink | None, notify: Callable[[
         relay = Relay(pipeline, sink and Recorder(sink, notify))
         relay.is_watched = connections.is_upstream
         started: Future[tuple[master.Master, int]] = Future()
-        serve = _serve(chosen, [relay, connections], settings.forward, started)
+        gates = [Gate(settings.gate, notify)] if settings.gate else []
+        serve = _serve(chosen, [*gates, relay, connections], settings.forward, started)
         thread = threading.Thread(target=asyncio.run, args=(serve,), name="threadtap-proxy", daemon=True)
         thread.start()
         proxy, port = started.result()

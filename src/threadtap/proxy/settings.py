@@ -5,8 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from threadtap.providers.routes import Routes
-from threadtap.wire.exchange import Mode
+from threadtap.wire.exchange import Headers, Mode
 from threadtap.wire.jsondata import JsonObject
+
+STATUS_PATH = "/_threadtap/status"
+
+
+@dataclass(frozen=True)
+class GateRules:
+    state: Callable[[], JsonObject]  # the answer at STATUS_PATH
+    refusal: Callable[[Headers], str]  # why a request with these headers must not be sent on; empty if it may
 
 
 @dataclass(frozen=True)
@@ -21,3 +29,4 @@ class ProxySettings:
     upstream_ca: Path | None = None
     ca_folder: Path | None = None  # where the forward proxy keeps its CA; None makes one for this run only
     routes: Routes = field(default_factory=Routes)
+    gate: GateRules | None = None

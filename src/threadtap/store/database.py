@@ -143,6 +143,15 @@ class Store:
         with self._reading():
             return find_hits(self._db, self._records.parts, text, session, limit)
 
+    def used_bytes(self) -> int:
+        with self._reading():
+            return used_bytes(self._db)
+
+    def session_weights(self) -> dict[str, int]:
+        """The bytes of data that go with each session, if the oldest are deleted first."""
+        with self._reading():
+            return listing.session_weights(self._db)
+
     def prune(self, sessions: Collection[str], *, scratch_in_memory: bool = False) -> int:
         """Returns the bytes freed. It needs room on the disk: `housekeeping.prune_sessions` does without."""
         if scratch_in_memory:

@@ -11,6 +11,8 @@ from threadtap.store.database import Store
 from threadtap.wire.exchange import Exchange
 
 IDLE_SECONDS = 2.0
+# A prune in this process holds it. Captures then wait for as long as that takes, where SQLite would give up.
+EXCLUSIVE = threading.Lock()
 Identity = tuple[int, int] | None  # a file's device and inode; None where there is no file
 
 
@@ -33,7 +35,7 @@ class LiveStore:
         threading.Thread(target=self._let_go_when_idle, name="threadtap-store", daemon=True).start()
 
     def add(self, exchange: Exchange) -> None:
-        with self._lock:
+        with EXCLUSIVE, self._lock:
             try:
                 self._current().add(exchange)
             except ThreadtapError as error:

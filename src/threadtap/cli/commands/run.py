@@ -1,13 +1,19 @@
 """`threadtap run`: one run of the user's Codex, through a proxy that lives as long as it does."""
 
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from threadtap.cli import proxy_options
-from threadtap.cli.proxy_options import Keep, ModeName
+from threadtap.cli.proxy_options import Keep
 from threadtap.errors import ThreadtapError
+
+if TYPE_CHECKING:
+    from threadtap.codex.launch import UsersCodex
+    from threadtap.proxy.settings import ProxySettings
 
 
 def run(
@@ -15,20 +21,25 @@ def run(
         list[str] | None,
         typer.Argument(metavar="-- codex ARGS", help="Codex's command line. Default: codex.", show_default=False),
     ] = None,
-    mode: proxy_options.ModeOption = ModeName.v1,
+    mode: proxy_options.ModeOption = None,
+    routes: proxy_options.RoutesOption = None,
     upstream: proxy_options.UpstreamOption = None,
-    keep: proxy_options.KeepOption = Keep.everything,
+    keep: proxy_options.KeepOption = None,
     forward: proxy_options.ForwardOption = False,
     transform: proxy_options.TransformOption = None,
     refuse_ciphertext: proxy_options.RefuseCiphertextOption = False,
     upstream_proxy: proxy_options.UpstreamProxyOption = None,
     upstream_ca: proxy_options.UpstreamCaOption = None,
 ) -> None:
-    """Run your Codex through the proxy, then print what its agents told each other."""
+    """Run your Codex through the proxy, then print what its agents told each other.
+
+    After `enable`, the options that it saved are the defaults.
+    """
     import contextlib
     import tempfile
-    from pathlib import Path
 
+    from threadtap.always_on.models import routes_for
+    from threadtap.always_on.setup import saved_options, setup_of_this_codex
     from threadtap.cli.views.run_report import RunReport
     from threadtap.codex.arguments import split_command
     from threadtap.codex.binary import find_codex
@@ -37,31 +48,48 @@ def run(
     from threadtap.proxy.master import running_proxy
     from threadtap.proxy.recorder import keeping
 
+    setup = setup_of_this_codex()
+    options = saved_options(setup).given(
+        mode=mode, routes=routes, keep=keep, upstream_proxy=upstream_proxy, upstream_ca=upstream_ca
+    )
+    report = RunReport(Keep(options.keep))
+    loaded_routes = routes_for(options, report.notice)
     program, arguments = split_command(words or [])
-    codex = UsersCodex.inspect(find_codex(program), arguments)
+    codex = UsersCodex.inspect(find_codex(program or options.codex), arguments)
+    upstream = upstream or (setup.named_upstream_for(codex.route) if setup else None)
     if not upstream:
         if codex.may_log_in and sys.stdin and sys.stdin.isatty():
             raise ThreadtapError("the login decides the host: run `codex login` first, or name it with --upstream URL")
         codex = codex.in_workspace()
         upstream = codex.route.upstream(forward)
     settings = proxy_options.proxy_settings(
-        upstream,
-        mode,
-        transform,
-        upstream_ca,
-        forward=forward,
-        refuse_ciphertext=refuse_ciphertext,
-        upstream_proxy=upstream_proxy,
+        upstream, options, loaded_routes, transform, forward=forward, refuse_ciphertext=refuse_ciphertext
     )
-    report = RunReport(keep)
     with contextlib.ExitStack() as stack:
-        sink = stack.enter_context(keeping(keep, report.add, report.notice))
+
+        def new_folder() -> Path:
+            return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="threadtap-")))
+
+        for_the_mode = _codex_settings(codex, settings, new_folder)
+        sink = stack.enter_context(keeping(options.keep, report.add, report.notice))
         proxy = stack.enter_context(running_proxy(settings, sink, report.notice))
         if proxy.ca_file:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="threadtap-")))
-            detour = codex.to_forward_proxy(proxy.proxy_url, proxy.ca_file, upstream, folder)
+            detour = codex.to_forward_proxy(proxy.proxy_url, proxy.ca_file, upstream, new_folder())
         else:
             detour = codex.to_reverse_proxy(proxy.base_url)
-        status = run_in_foreground(codex.command(detour, like_v1=mode is ModeName.v1), detour.variables)
+        status = run_in_foreground(codex.command(detour.with_settings(for_the_mode)), detour.variables)
     report.print()
     exit_like(status)
+
+
+def _codex_settings(codex: "UsersCodex", proxy: "ProxySettings", new_folder: Callable[[], Path]) -> list[str]:
+    """A folder is made only if it is needed, so that a plain run starts on a full disk."""
+    from threadtap.always_on.models import catalog_for, settings_for
+    from threadtap.codex.catalog import SETTING, write_catalog
+    from threadtap.codex.own_catalog import users_catalog
+
+    settings = [str(setting) for setting in settings_for(codex, proxy.mode, proxy.routes)]
+    catalog = catalog_for(codex, proxy.mode, proxy.routes)
+    if catalog is None and SETTING in codex.set_by_enable:  # that one was made for another mode
+        catalog = users_catalog(codex).content
+    return settings if catalog is None else [*settings, write_catalog(catalog, new_folder() / "models.json")]

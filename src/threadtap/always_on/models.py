@@ -1,0 +1,78 @@
+"""The routes, the model catalog and the settings of Codex that a mode calls for."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import orjson
+
+from threadtap.always_on.setup import Options, Setup
+from threadtap.codex.binary import attempt, find_codex
+from threadtap.codex.catalog import SETTING, bundled_catalog, with_v1_pinned
+from threadtap.codex.config_changes import recorded_changes
+from threadtap.codex.launch import UsersCodex
+from threadtap.codex.own_catalog import own_catalog
+from threadtap.codex.v1_settings import Setting, settings_to_add
+from threadtap.errors import ThreadtapError
+from threadtap.folders import config_folder, content_of, replace_file
+from threadtap.providers.catalog import with_routes
+from threadtap.providers.routes import Routes
+from threadtap.providers.routes_file import default_routes_file, load_routes
+from threadtap.wire.exchange import Mode, translation_of
+from threadtap.wire.jsondata import JsonObject
+
+
+def routes_for(options: Options, warn: Callable[[str], None]) -> Routes:
+    if options.mode != "observe":
+        return load_routes(Path(options.routes) if options.routes else None)
+    if options.routes:
+        raise ThreadtapError("--mode observe changes nothing, so it cannot route: leave out --routes")
+    if default_routes_file().exists():
+        warn(f"--mode observe changes nothing, so {default_routes_file()} is not used")
+    return Routes()
+
+
+def settings_for(codex: UsersCodex, mode: Mode, routes: Routes) -> list[Setting]:
+    """What `run` adds, `serve` advises and `enable` writes, beside the address and the catalog."""
+    return settings_to_add(codex.binary, codex.config) if translation_of(mode) == "v1" else []
+
+
+def catalog_for(codex: UsersCodex, mode: Mode, routes: Routes) -> JsonObject | None:
+    return own_catalog(codex, pin_v1=mode == "native", extend=partial(with_routes, routes=routes) if routes else None)
+
+
+def catalog_path() -> Path:
+    """The copy that `enable` points Codex at."""
+    return config_folder() / "models.json"
+
+
+def uses_our_catalog() -> bool:
+    record = recorded_changes()
+    return record is not None and (SETTING,) in record.keys
+
+
+def catalog_content(codex: UsersCodex, mode: Mode, routes: Routes) -> bytes | None:
+    catalog = catalog_for(codex, mode, routes)
+    return None if catalog is None else orjson.dumps(catalog)
+
+
+def everyday_codex(options: Options) -> UsersCodex:
+    """As it runs with no arguments, outside any project that has settings of its own."""
+    return UsersCodex.inspect(find_codex(options.codex), ["--cd", Path.cwd().anchor])
+
+
+def make_catalog_readable(options: Options) -> None:
+    """A release may refuse another release's catalog. It then does not start, not even to be asked for its config."""
+    binary = find_codex(options.codex)
+    if not catalog_path().exists() or SETTING in attempt(binary, "features", "list").stderr:
+        bundled = bundled_catalog(binary)
+        replace_file(catalog_path(), orjson.dumps(with_v1_pinned(bundled) if options.mode == "native" else bundled))
+
+
+def renew_catalog(setup: Setup, routes: Routes) -> bool:
+    """Builds the copy again, from the Codex that is installed now. True if that changed it."""
+    before = content_of(catalog_path())
+    make_catalog_readable(setup.options)
+    if content := catalog_content(everyday_codex(setup.options), setup.options.mode, routes):
+        replace_file(catalog_path(), content)
+    return content_of(catalog_path()) != before

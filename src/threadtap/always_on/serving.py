@@ -1,0 +1,57 @@
+"""What `serve` has beyond a proxy: the saved setup, a state that others can ask for, the guard and the upkeep."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import asdict, replace
+
+from threadtap.always_on.guard import Guard
+from threadtap.always_on.probe import ProxyState, local_port
+from threadtap.always_on.setup import Options, Setup, enter_setup, saved_setup
+from threadtap.always_on.upkeep import CatalogRenewal, Chore, Pruning, doing
+from threadtap.errors import ThreadtapError
+from threadtap.providers.routes import Routes
+from threadtap.proxy.settings import GateRules
+from threadtap.wire.credentials import public_url
+from threadtap.wire.exchange import Exchange
+
+
+def setup_to_serve(named_upstream: str | None) -> Setup | None:
+    """The saved one, unless the user asks for a proxy in front of another server."""
+    setup = saved_setup()
+    if setup is None or (named_upstream or setup.upstream).rstrip("/") != setup.upstream.rstrip("/"):
+        return None
+    enter_setup(setup)
+    return setup
+
+
+def check_port(port: int, upstream: str) -> None:
+    """For a proxy that does not run with the saved setup."""
+    if local_port(upstream) == port:
+        raise ThreadtapError(f"{upstream} is this proxy's own address: name the real server with --upstream URL")
+    if (setup := saved_setup()) and setup.options.port == port:
+        raise ThreadtapError(f"Codex sends its credentials for {setup.upstream} to port {port}: choose another --port")
+
+
+class Serving:
+    def __init__(self, setup: Setup | None, options: Options, upstream: str, routes: Routes) -> None:
+        self.routes = routes
+        self._setup, self._options, self._retention = setup, options, options.retention
+        digest = replace(setup, options=options).digest_with(routes) if setup else ""
+        self._state = ProxyState(options.mode, public_url(upstream), [route.name for route in routes], digest)
+
+    @property
+    def gate_rules(self) -> GateRules:
+        refusal = Guard(self._setup).refusal if self._setup else lambda headers: ""
+        return GateRules(lambda: asdict(self._state), refusal)
+
+    def note(self, exchange: Exchange) -> None:
+        self._state.last_traffic = max(exchange.started_at, self._state.last_traffic or 0)
+
+    def upkeep(self, notify: Callable[[str], None]) -> AbstractContextManager[None]:
+        chores: list[Chore] = []
+        if self._retention:
+            chores.append(Pruning(self._retention, notify))
+        setup, own = self._setup, self._options
+        if setup and (own.mode, own.routes) == (setup.options.mode, setup.options.routes):
+            chores.append(CatalogRenewal(setup, self.routes, notify))
+        return doing(chores, notify)

@@ -1,0 +1,150 @@
+"""What `enable` saves, and `serve`, `run` and `status` read."""
+
+import hashlib
+import os
+from dataclasses import asdict, dataclass, replace
+from enum import Enum
+from pathlib import Path
+from typing import Any, get_args
+from urllib.parse import urlsplit
+
+import orjson
+
+from threadtap.always_on.logins import SavedLogin
+from threadtap.codex.config import codex_home
+from threadtap.codex.environment import LOOPBACK
+from threadtap.codex.route import Route
+from threadtap.errors import ThreadtapError
+from threadtap.folders import config_folder, content_of
+from threadtap.providers.routes import Routes
+from threadtap.store.retention import Retention
+from threadtap.wire.credentials import public_url
+from threadtap.wire.exchange import Mode
+
+DEFAULT_PORT = 8741
+
+
+@dataclass(frozen=True)
+class Options:
+    """As the user gives them on the command line. Paths are absolute."""
+
+    port: int = DEFAULT_PORT
+    mode: Mode = "v1"
+    keep: str = "everything"
+    routes: str | None = None
+    max_age: str | None = None
+    max_size: str | None = None
+    upstream_proxy: str | None = None
+    upstream_ca: str | None = None
+    codex: str | None = None
+    service: bool = True
+
+    def given(self, **options: Any) -> "Options":
+        """With each of these that is not None."""
+        chosen = {name: _as_saved(value) for name, value in options.items() if value is not None}
+        if chosen.get("mode") == "observe":  # it cannot route, so saved routes are set aside
+            chosen.setdefault("routes", None)
+        return replace(self, **chosen)
+
+    @property
+    def retention(self) -> Retention:
+        return Retention.parse(self.max_age, self.max_size)
+
+
+@dataclass(frozen=True)
+class Setup:
+    options: Options
+    upstream: str
+    is_upstream_named: bool  # with --upstream
+    found_url: str  # where Codex's own settings pointed
+    codex_home: str
+    provider: str
+    login: SavedLogin
+
+    @property
+    def base_url(self) -> str:
+        """What Codex is pointed at."""
+        return f"http://{LOOPBACK}:{self.options.port}{urlsplit(self.upstream).path.rstrip('/')}"
+
+    @property
+    def config_path(self) -> Path:
+        return Path(self.codex_home, "config.toml")
+
+    @property
+    def is_for_this_codex(self) -> bool:
+        return Path(self.codex_home).resolve() == codex_home().resolve()
+
+    def digest_with(self, routes: Routes) -> str:
+        """By this, a running proxy says what it was started with. A route's `repr` has no secrets."""
+        return hashlib.sha256(self.encoded() + repr(routes).encode()).hexdigest()[:16]
+
+    def encoded(self) -> bytes:
+        return orjson.dumps(asdict(self), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+    def named_upstream_for(self, route: Route) -> str | None:
+        """The upstream that the user named, as long as Codex has the provider and the login that it was named for."""
+        is_same_place = (route.provider, public_url(route.base_url)) == (self.provider, self.found_url)
+        return self.upstream if self.is_upstream_named and is_same_place and self.login.fits(route.login) else None
+
+
+def setup_path() -> Path:
+    return config_folder() / "enabled.json"
+
+
+def variables_path() -> Path:
+    return config_folder() / "service.env"
+
+
+def saved_setup() -> Setup | None:
+    if (content := content_of(setup_path())) is None:
+        return None
+    try:
+        saved = orjson.loads(content)
+        setup = Setup(**saved | {"options": Options(**saved["options"]), "login": SavedLogin(**saved["login"])})
+        if setup.options.mode in get_args(Mode) and 0 < setup.options.port < 1 << 16:
+            return setup
+    except (ValueError, LookupError, TypeError):
+        pass
+    raise ThreadtapError(f"{setup_path()} is damaged: run `threadtap disable`, then `threadtap enable`")
+
+
+def setup_of_this_codex() -> Setup | None:
+    """None also where CODEX_HOME names another Codex than the enabled one."""
+    setup = saved_setup()
+    return setup if setup and setup.is_for_this_codex else None
+
+
+def saved_options(setup: Setup | None) -> Options:
+    return setup.options if setup else Options()
+
+
+def users_variables() -> dict[str, str]:
+    """A service has none of the shell's variables, and we store no key. So the user may list them in a file."""
+    variables = {}
+    text = (content_of(variables_path()) or b"").decode("utf-8-sig", errors="replace")
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if not line or line.startswith("#"):
+            continue
+        name, equals, value = map(str.strip, line.removeprefix("export ").partition("="))
+        if not (equals and name.isidentifier()):
+            raise ThreadtapError(f"{variables_path()}, line {number}: write NAME=value")
+        variables[name] = value.strip("\"'")
+    return variables
+
+
+def load_users_variables() -> None:
+    """Only for a process that starts no agent, whose commands would inherit them."""
+    for name, value in users_variables().items():
+        os.environ.setdefault(name, value)
+
+
+def enter_setup(setup: Setup) -> None:
+    """Gives this process the service's view, from whichever shell it was started."""
+    os.environ["CODEX_HOME"] = setup.codex_home
+    load_users_variables()
+
+
+def _as_saved(value: Any) -> Any:
+    if isinstance(value, Path):
+        return str(value.absolute())
+    return value.value if isinstance(value, Enum) else value

@@ -1,0 +1,157 @@
+"""Whether threadtap is enabled and running, and whatever stands between Codex and its upstream."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from threadtap.always_on.guard import changed_login, foreign_provider, providers_at
+from threadtap.always_on.logins import present_login, provider_table
+from threadtap.always_on.models import catalog_content, catalog_path, everyday_codex, routes_for, uses_our_catalog
+from threadtap.always_on.probe import ProxyState, ask_proxy, is_listening, local_port
+from threadtap.always_on.problems import ENABLE_AGAIN, Problem
+from threadtap.always_on.service import Service, installed_service
+from threadtap.always_on.setup import Setup, enter_setup, saved_setup
+from threadtap.codex.catalog import SETTING
+from threadtap.codex.config import config_path
+from threadtap.codex.config_file import ConfigFile
+from threadtap.codex.route import BUILT_IN
+from threadtap.errors import ThreadtapError
+from threadtap.folders import content_of
+from threadtap.providers.routes import Routes
+from threadtap.store.database import Store
+from threadtap.store.retention import store_bytes
+from threadtap.text import sized
+from threadtap.wire.credentials import public_url
+from threadtap.wire.jsondata import JsonObject, as_text
+
+LARGE_STORE_BYTES = 1_000_000_000
+FIRST_USER_PORT = 1024  # `serve` runs as the user, who cannot listen below it
+
+
+@dataclass(frozen=True)
+class Status:
+    setup: Setup | None
+    proxy: ProxyState | None  # None: it is not running
+    port: int | None
+    service: Service | None
+    routes: list[str]
+    last_traffic: float | None
+    store_bytes: int
+    problems: list[Problem]
+
+    @property
+    def is_ok(self) -> bool:
+        return not any(problem.stops_codex for problem in self.problems)
+
+    @property
+    def mode(self) -> str | None:
+        return self.proxy.mode if self.proxy else self.setup.options.mode if self.setup else None
+
+    @property
+    def upstream(self) -> str | None:
+        return self.proxy.upstream if self.proxy else self.setup.upstream if self.setup else None
+
+
+def read_status() -> Status:
+    setup, problems = saved_setup(), []
+    if setup and not setup.is_for_this_codex:
+        summary = f"It is enabled for the Codex in {setup.codex_home}, but CODEX_HOME here names another."
+        problems.append(Problem("other-codex-home", summary, "This report is about the enabled one."))
+    if setup:
+        enter_setup(setup)
+    config: JsonObject = {}
+    try:
+        config = ConfigFile.read(setup.config_path if setup else config_path()).config
+    except ThreadtapError as error:
+        problems.append(Problem("config", f"{error}.", "Correct that file.", stops_codex=True))
+    codex_url = as_text(provider_table(config, _provider(config)).get("base_url"))
+    port = setup.options.port if setup else local_port(codex_url)
+    proxy = ask_proxy(port) if port else None
+    if dead := dead_proxy(codex_url, setup, proxy):
+        problems.append(dead)
+    routes = Routes()
+    if setup:
+        try:
+            routes = routes_for(setup.options, lambda _: None)
+        except ThreadtapError as error:
+            problems.append(Problem("routes", f"The routes cannot be read: {error}.", "`serve` needs them to start."))
+        else:
+            problems += _stale_proxy(setup, proxy, routes)
+            problems += _outdated_catalog(setup, routes)
+        if change := _change_in_codex(setup, config):
+            problems.append(change)
+    if (size := store_bytes()) > LARGE_STORE_BYTES and not (setup and setup.options.retention.max_bytes):
+        fix = "Set a limit with `threadtap enable --max-size 1GB`, or run `threadtap prune --older-than 30d`."
+        problems.append(Problem("large-store", f"The store is large: {sized(size)}.", fix))
+    return Status(
+        setup,
+        proxy,
+        port if setup or proxy else None,
+        installed_service() if setup else None,
+        proxy.routes if proxy else [route.name for route in routes],
+        (proxy and proxy.last_traffic) or _last_stored(),
+        size,
+        problems,
+    )
+
+
+def dead_proxy(codex_url: str, setup: Setup | None, proxy: ProxyState | None) -> Problem | None:
+    """`proxy` is the answer from the setup's port. Codex may also have been pointed at one by hand."""
+    port = local_port(codex_url)
+    if port is None:
+        return None
+    summary = f"Codex points at {public_url(codex_url)}, which is not answering."
+    if setup and port == setup.options.port:
+        service = installed_service()
+        start = f"Run `{service.restart_command}` and see {service.log}" if service else "Start `threadtap serve`"
+        fix = f"{start}, or run `threadtap disable`."
+        return None if proxy else Problem("not-answering", summary, fix, stops_codex=True)
+    if port < FIRST_USER_PORT or is_listening(port, "localhost" if "//localhost" in codex_url else "127.0.0.1"):
+        return None
+    fix = f"Start what belongs there, such as `threadtap serve --port {port} --upstream URL`, or correct that address."
+    return Problem("not-answering", summary, fix, stops_codex=True)
+
+
+def _stale_proxy(setup: Setup, proxy: ProxyState | None, routes: Routes) -> Iterator[Problem]:
+    if proxy and proxy.setup != setup.digest_with(routes):
+        fix = ENABLE_AGAIN if setup.options.service else "Restart `threadtap serve`, with no options."
+        summary = f"The proxy (process {proxy.pid}) runs with other options or routes than the saved ones."
+        yield Problem("stale-proxy", summary, fix, stops_codex=proxy.upstream != setup.upstream)
+
+
+def _outdated_catalog(setup: Setup, routes: Routes) -> Iterator[Problem]:
+    if setup.options.mode != "native" and not routes and not uses_our_catalog():
+        return
+    with contextlib.suppress(ThreadtapError):  # `_change_in_codex` reports a Codex that cannot be asked
+        if catalog_content(everyday_codex(setup.options), setup.options.mode, routes) != content_of(catalog_path()):
+            summary = "The model catalog that threadtap gave Codex is outdated: Codex or its models have changed."
+            yield Problem("outdated-catalog", summary, ENABLE_AGAIN)
+
+
+def _change_in_codex(setup: Setup, config: JsonObject) -> Problem | None:
+    if foreign := foreign_provider(setup, config):
+        return foreign
+    provider = _provider(config)
+    if provider not in providers_at(setup.options.port, config):
+        cause = "has another address now" if provider == setup.provider else f"has taken the place of {setup.provider}"
+        return Problem("bypassed", f"Codex goes around the proxy: the provider {provider} {cause}.", ENABLE_AGAIN)
+    try:
+        codex = everyday_codex(setup.options)
+        if codex.route.login == "none":
+            return None
+        return changed_login(setup, setup.login.difference(present_login(codex)))
+    except ThreadtapError as error:
+        if uses_our_catalog() and (SETTING in str(error) or not catalog_path().exists()):
+            summary = f"Codex cannot start with the catalog that threadtap gave it: {error}."
+            return Problem("outdated-catalog", summary, ENABLE_AGAIN, stops_codex=True)
+        return Problem("codex", f"The login could not be checked: {error}.", "See `threadtap doctor`.")
+
+
+def _provider(config: JsonObject) -> str:
+    return as_text(config.get("model_provider")) or BUILT_IN
+
+
+def _last_stored() -> float | None:
+    with contextlib.suppress(ThreadtapError), Store.open() as store:  # `doctor` reports a broken store
+        return next((session.updated_at for session in store.sessions() if session.origin == "live"), None)
+    return None

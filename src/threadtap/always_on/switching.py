@@ -1,0 +1,171 @@
+"""Switching Codex over to the proxy, and back. Codex is never left pointing at a service that failed to start."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from threadtap.always_on.guard import providers_at
+from threadtap.always_on.models import catalog_path, make_catalog_readable, uses_our_catalog
+from threadtap.always_on.plan import Plan, Warn, Wish, make_plan
+from threadtap.always_on.probe import ask_proxy, is_listening
+from threadtap.always_on.service import Service, installed_service, service_variables
+from threadtap.always_on.setup import Setup, saved_setup, setup_path
+from threadtap.codex.app_server import merged_config
+from threadtap.codex.config import config_path
+from threadtap.codex.config_changes import record_path, recorded_changes
+from threadtap.codex.config_file import ConfigFile
+from threadtap.errors import ThreadtapError
+from threadtap.folders import content_of, replace_file
+from threadtap.wire.jsondata import lookup
+
+START_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Enabled:
+    plan: Plan
+    has_changed: bool
+
+
+@dataclass(frozen=True)
+class Disabled:
+    before: ConfigFile
+    after: ConfigFile
+    keys: list[tuple[str, ...]]  # those that may differ between the two
+    service: Service | None
+
+
+class Files:
+    """Writes files, and puts them back if `undo` unwinds."""
+
+    def __init__(self, undo: contextlib.ExitStack) -> None:
+        self._undo = undo
+        self._before: dict[Path, bytes | None] = {}
+
+    def watch(self, path: Path) -> None:
+        if path not in self._before:
+            self._before[path] = content_of(path)
+            self._undo.callback(replace_file, path, self._before[path])
+
+    def write(self, path: Path, content: bytes | None) -> bool:
+        """False if it held that already."""
+        if content == content_of(path):
+            return False
+        self.watch(path)
+        replace_file(path, content)
+        return True
+
+    def has_changed(self) -> bool:
+        return any(content_of(path) != content for path, content in self._before.items())
+
+
+def enable(wish: Wish, warn: Warn) -> Enabled:
+    """All or nothing. The config comes last, when the service has answered."""
+    with contextlib.ExitStack() as undo:
+        after_the_files = undo.enter_context(contextlib.ExitStack())
+        files = Files(undo)
+        if uses_our_catalog() and wish.earlier and wish.earlier.is_for_this_codex:
+            files.watch(catalog_path())
+            make_catalog_readable(wish.options)
+        plan, installed = make_plan(wish, warn), installed_service()
+        _check_port(plan, wish.earlier, installed)
+        files.write(setup_path(), plan.setup.encoded())
+        if plan.catalog:
+            files.write(catalog_path(), plan.catalog)
+        service = plan.service
+        if service:
+            files.write(service.path, service.definition(service_variables()))
+        must_start = service is not None and (files.has_changed() or not _is_up_to_date(plan))
+        if service and must_start:
+            if installed:
+                after_the_files.callback(_quietly, service.restart)
+            else:
+                undo.callback(_quietly, service.stop)
+            _start(service, plan, is_installed=bool(installed))
+        _write_config(plan, files)
+        if not plan.catalog:
+            files.write(catalog_path(), None)
+        undo.pop_all()
+    if installed and not plan.service:
+        _remove(installed, warn)
+    return Enabled(plan, must_start or files.has_changed())
+
+
+def disable(warn: Warn) -> Disabled | None:
+    """None if nothing was enabled. The config comes first, so that a failure leaves the proxy running."""
+    record, service = recorded_changes(), installed_service()
+    if record is None and not setup_path().exists():
+        return None
+    before = ConfigFile.read(Path(record.path) if record else config_path())
+    after = before.without(record)
+    replace_file(after.path, after.content)
+    with contextlib.suppress(ThreadtapError):  # a damaged setup must not stand in the way
+        if setup := saved_setup():
+            for provider in providers_at(setup.options.port, after.config):
+                warn(f"by an edit of your own, the provider {provider} in {after.path} still points at the proxy")
+    if service:
+        _remove(service, warn)
+    for path in (catalog_path(), setup_path(), record_path()):
+        replace_file(path, None)
+    return Disabled(before, after, record.keys if record else [], service)
+
+
+def _check_port(plan: Plan, earlier: Setup | None, installed: Service | None) -> None:
+    """Whatever listens there will be sent Codex's credentials."""
+    port = plan.setup.options.port
+    if not is_listening(port):
+        return
+    state = ask_proxy(port)
+    is_our_service = installed and earlier and earlier.options.port == port
+    if is_our_service and (state is None or state.setup):
+        return
+    if state is None:
+        raise ThreadtapError(f"another program listens on port {port}: choose another with --port")
+    if plan.service or not (state.setup or state.upstream == plan.setup.upstream):
+        raise ThreadtapError(f"a `threadtap serve` (process {state.pid}) has port {port}: stop it first")
+
+
+def _is_up_to_date(plan: Plan) -> bool:
+    state = ask_proxy(plan.setup.options.port)
+    return state is not None and state.setup == plan.setup.digest_with(plan.routes)
+
+
+def _start(service: Service, plan: Plan, *, is_installed: bool) -> None:
+    unchanged = "Codex's config is as it was. With --no-service you can run `threadtap serve` yourself"
+    try:
+        service.restart() if is_installed else service.start()
+    except ThreadtapError as error:
+        raise ThreadtapError(f"the service cannot start: {error}. {unchanged}") from None
+    give_up = time.monotonic() + START_SECONDS
+    while not _is_up_to_date(plan):
+        if time.monotonic() > give_up:
+            raise ThreadtapError(f"the service did not start in {START_SECONDS} s; see {service.log}. {unchanged}")
+        time.sleep(0.1)
+
+
+def _write_config(plan: Plan, files: Files) -> None:
+    path, key = plan.after.path, plan.codex.route.url_key
+    if content_of(path) != plan.before.content:
+        raise ThreadtapError(f"another program has just changed {path}: run `threadtap enable` again")
+    files.write(record_path(), plan.record.encoded())
+    if plan.after != plan.before and path.exists() and not os.access(path, os.W_OK):
+        raise ThreadtapError(f"{path} is read-only: make it writable, or use `threadtap run`")
+    if files.write(path, plan.after.content) and lookup(merged_config(plan.codex.binary), *key) != plan.setup.base_url:
+        raise ThreadtapError(f"a managed config overrides {'.'.join(key)}, so Codex cannot be pointed at the proxy")
+
+
+def _remove(service: Service, warn: Warn) -> None:
+    try:
+        service.stop()
+    except ThreadtapError as error:
+        warn(f"the service may still be running: {error}")
+    replace_file(service.path, None)
+
+
+def _quietly(step: Callable[[], None]) -> None:
+    """While undoing, the first error is the one to report."""
+    with contextlib.suppress(ThreadtapError):
+        step()

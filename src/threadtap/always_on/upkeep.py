@@ -1,0 +1,105 @@
+"""What `serve` does in the background while it stays up: it applies the retention limits and renews the catalog."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
+
+from threadtap.always_on.guard import Stamp, stamp
+from threadtap.always_on.models import catalog_path, renew_catalog, uses_our_catalog
+from threadtap.always_on.setup import Setup, saved_setup
+from threadtap.codex.binary import find_codex
+from threadtap.errors import cause_of, with_traceback
+from threadtap.providers.routes import Routes
+from threadtap.store.database import Store
+from threadtap.store.housekeeping import prune_sessions
+from threadtap.store.live import EXCLUSIVE
+from threadtap.store.retention import Retention
+from threadtap.text import counted
+
+LOOK_SECONDS = 2
+ROUND_SECONDS = 3600
+RETRY_SECONDS = 600
+Notify = Callable[[str], None]
+
+
+class Chore(Protocol):
+    """Done at the start, each hour, and as soon as it is urgent."""
+
+    goal: str  # completes "could not …"
+
+    def is_urgent(self) -> bool: ...
+
+    def do(self) -> None: ...
+
+
+class Pruning:
+    goal = "apply the retention limits"
+
+    def __init__(self, retention: Retention, notify: Notify) -> None:
+        self._retention, self._notify = retention, notify
+
+    def is_urgent(self) -> bool:
+        return self._retention.has_surplus()
+
+    def do(self) -> None:
+        for choose, limit in ((self._retention.expired, "--max-age"), (self._retention.surplus, "--max-size")):
+            with Store.open() as store:
+                doomed = choose(store)
+            if doomed:
+                with EXCLUSIVE:
+                    prune_sessions(doomed)
+                self._notify(f"deleted {counted(len(doomed), 'session')} to stay within {limit}")
+
+
+class CatalogRenewal:
+    goal = "renew the model catalog"
+
+    def __init__(self, setup: Setup, routes: Routes, notify: Notify) -> None:
+        self._setup, self._routes, self._notify = setup, routes, notify
+        self._binary: Stamp = None
+
+    def is_urgent(self) -> bool:
+        return self._is_ours_to_renew() and (self._binary != self._present_binary() or not catalog_path().exists())
+
+    def do(self) -> None:
+        if not self._is_ours_to_renew():
+            return
+        self._binary = self._present_binary()
+        if renew_catalog(self._setup, self._routes):
+            self._notify(f"renewed {catalog_path()}, since Codex or its models have changed")
+
+    def _is_ours_to_renew(self) -> bool:
+        """`enable` may since have saved another mode, for a proxy that is yet to start."""
+        return uses_our_catalog() and saved_setup() == self._setup
+
+    def _present_binary(self) -> Stamp:
+        return stamp(find_codex(self._setup.options.codex))
+
+
+@contextlib.contextmanager
+def doing(chores: Sequence[Chore], notify: Notify) -> Iterator[None]:
+    stop = threading.Event()
+    workers = [threading.Thread(target=_repeat, args=(each, stop, notify), name="threadtap-upkeep") for each in chores]
+    for worker in workers:
+        worker.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        for worker in workers:
+            worker.join()
+
+
+def _repeat(chore: Chore, stop: threading.Event, notify: Notify) -> None:
+    due, pause = 0.0, 0
+    while not stop.wait(pause):
+        pause = LOOK_SECONDS
+        try:
+            if time.time() >= due or chore.is_urgent():  # unlike the monotonic clock, this one runs during a suspend
+                due = time.time() + ROUND_SECONDS
+                chore.do()
+        except Exception as error:
+            notify(with_traceback(f"could not {chore.goal}: {cause_of(error)}", error))
+            due, pause = 0, RETRY_SECONDS

@@ -1,0 +1,62 @@
+"""What `serve` tells the user to give a Codex that `enable` has not set up."""
+
+import shlex
+
+from threadtap.always_on.models import catalog_content, settings_for
+from threadtap.cli.terminal import say, warn
+from threadtap.codex.binary import find_codex
+from threadtap.codex.catalog import catalog_setting
+from threadtap.codex.environment import kept_for_the_shell, through_proxy
+from threadtap.codex.launch import UsersCodex
+from threadtap.codex.v1_settings import V1_SETTINGS
+from threadtap.errors import ThreadtapError
+from threadtap.folders import config_folder, replace_file
+from threadtap.proxy.master import RunningProxy
+from threadtap.proxy.settings import ProxySettings
+from threadtap.wire.exchange import translation_of
+
+
+def print_advice(proxy: RunningProxy, settings: ProxySettings, codex: UsersCodex | None) -> None:
+    """`codex` is None where the user named the upstream, so that Codex was not asked."""
+    say(_how_to_use(proxy, settings.upstream, codex), stderr=True)
+    if settings.mode == "native" or settings.routes:
+        try:
+            codex = codex or UsersCodex.inspect(find_codex(), [])
+            say(_catalog_advice(codex, settings), stderr=True)
+        except (ThreadtapError, OSError) as error:
+            warn(f"Codex also needs a model_catalog_json for this mode or these routes, but none was made: {error}")
+    if advice := _settings_advice(codex, settings):
+        say(advice, stderr=True)
+
+
+def _how_to_use(proxy: RunningProxy, upstream: str, codex: UsersCodex | None) -> str:
+    if proxy.ca_file:
+        variables = through_proxy(proxy.proxy_url, proxy.ca_file, upstream)
+        return _command(variables, kept_for_the_shell(variables, {})[0])
+    if codex:
+        return _command(codex.route.variables_for(proxy.base_url), codex.route.settings_for(proxy.base_url))
+    keys = {"openai_base_url": "OpenAI or a ChatGPT login", "model_providers.ID.base_url": "your provider ID"}
+    return "\n".join(f"{_command({}, [f'{key}={proxy.base_url}'])}  # {use}" for key, use in keys.items())
+
+
+def _command(variables: dict[str, str], settings: list[str]) -> str:
+    assignments = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+    return "  " + " ".join([*assignments, "codex", *(f"-c {shlex.quote(setting)}" for setting in settings)])
+
+
+def _catalog_advice(codex: UsersCodex, settings: ProxySettings) -> str:
+    """The file stays, under a name that the next start gives it too, since the user may put it in config.toml."""
+    path = config_folder() / f"models-{settings.mode}-{settings.port}.json"
+    replace_file(path, catalog_content(codex, settings.mode, settings.routes))
+    purposes = ["pins V1"] * (settings.mode == "native") + ["lists the routes"] * bool(settings.routes)
+    return f"It also needs this catalog, which {' and '.join(purposes)}:\n  -c {shlex.quote(catalog_setting(path))}"
+
+
+def _settings_advice(codex: UsersCodex | None, settings: ProxySettings) -> str:
+    if codex:
+        heading, added = "To match V1, also give it:", settings_for(codex, settings.mode, settings.routes)
+    else:
+        heading = "To match V1, also give it these, if `threadtap doctor` lists them:"
+        added = list(V1_SETTINGS) if translation_of(settings.mode) == "v1" else []
+    lines = [f"  -c {shlex.quote(str(setting))}  # {setting.purpose}" for setting in added]
+    return "\n".join([heading, *lines]) if lines else ""
