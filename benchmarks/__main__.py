@@ -1,5 +1,6 @@
 import argparse
 import asyncio
+import signal
 import warnings
 
 from benchmarks import crowd, delegation, growth, speed, viewing
@@ -25,6 +26,7 @@ parser.add_argument("names", nargs="*", metavar="MEASURE", help=f"any of {', '.j
 names = parser.parse_args().names or list(MEASURES)
 if unknown := set(names) - MEASURES.keys():
     parser.error(f"no such measure: {', '.join(sorted(unknown))}")
+signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the contenders are stopped too
 warnings.simplefilter("ignore", ResourceWarning)  # aiohttp's, about large bodies
 for name in names:
     asyncio.run(MEASURES[name]())

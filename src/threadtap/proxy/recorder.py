@@ -14,6 +14,7 @@ from threadtap.errors import cause_of, with_traceback
 from threadtap.formats.live_rollouts import LiveRollouts
 from threadtap.proxy.announcer import Announcer
 from threadtap.proxy.in_flight import Draft
+from threadtap.proxy.spare_memory import SpareMemory
 from threadtap.store.connection import default_home
 from threadtap.store.live import LiveStore
 from threadtap.store.running import RunningList
@@ -85,8 +86,10 @@ class Recorder:
             self._tell(f"in all, {counted(lost, 'exchange')} could not be stored")
 
     def _work(self) -> None:
+        spare = SpareMemory()
         while self._record_next():
-            pass
+            if self._backlog.empty():
+                spare.release(self._bytes_out)
 
     def _record_next(self) -> bool:
         """A function of its own, so that no exchange stays alive while the thread waits."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from threadtap.wire.events import last_response, output_items
 from threadtap.wire.items import input_items
-from threadtap.wire.jsondata import JsonObject, as_text, same_json
+from threadtap.wire.jsondata import JsonObject, as_text, same_json, unshared
 from threadtap.wire.phrases import MARKS
 
 CREATE = "response.create"
@@ -39,15 +39,13 @@ class Chain:
     def shortest(self, body: JsonObject) -> JsonObject:
         """The message for a whole request: a delta where it extends this conversation."""
         items, known = input_items(body), len(self.items)
-        if self.response_id and len(items) >= known and all(map(_is_echo, items, self.items)):
+        if self.response_id and len(items) >= known and all(map(_is_echo, *unshared(items, self.items))):
             return body | {PREVIOUS: self.response_id, "input": items[known:]}
         return body
 
 
 def _is_echo(item: JsonObject, known: JsonObject) -> bool:
     """Codex's own items must come again to the byte. The model's come back in Codex's spelling, not the server's."""
-    if item is known:
-        return True
     if not _is_the_models(known):
         return same_json(item, known)
     # Codex strips ids for some providers, and makes one up where the server gave none.

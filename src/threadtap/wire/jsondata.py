@@ -77,9 +77,14 @@ def _same_member(a: object, b: object) -> bool:
     if isinstance(a, str):
         return True
     if isinstance(a, list) and isinstance(b, list):
-        changed = list(map(operator.is_not, a, b))
-        a, b = list(compress(a, changed)), list(compress(b, changed))
+        a, b = unshared(a, b)
     return spelled(a) == spelled(b)
+
+
+def unshared(a: list[Any], b: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The members at those places, as far as both lists go, where the two do not hold the very same object."""
+    differs = list(map(operator.is_not, a, b))
+    return list(compress(a, differs)), list(compress(b, differs))
 
 
 def spelled(value: object) -> bytes:

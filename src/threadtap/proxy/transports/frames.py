@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from threadtap.wire.limits import MAX_BODY_BYTES, LimitError
 
@@ -22,6 +22,7 @@ CONTINUATION = 0
 KEY_BYTES, LONGEST_HEADER = 4, 14
 DEFLATE_ENDING = b"\x00\x00\xff\xff"  # ends every compressed message, and so is not sent
 SMALLEST_WINDOW_BITS = 9  # that zlib can compress with
+EVERY_BYTE, ONE_IN_EACH_BYTE = int.from_bytes(range(256)), int.from_bytes([1] * 256)
 
 
 class Opcode(IntEnum):
@@ -242,6 +243,5 @@ def _masked(payload: bytes, key: bytes) -> bytes:
     return bytes(masked)
 
 
-@cache
 def _xor_table(key_byte: int) -> bytes:
-    return bytes(byte ^ key_byte for byte in range(256))
+    return (EVERY_BYTE ^ (ONE_IN_EACH_BYTE * key_byte)).to_bytes(256)

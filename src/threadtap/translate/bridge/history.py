@@ -16,7 +16,7 @@ from threadtap.translate.bridge.team import Child, Team
 from threadtap.translate.mail import delivered_mail, to_v1_message
 from threadtap.wire.authorship import is_typed_by_user
 from threadtap.wire.items import CALL_TYPES, OUTPUT_TYPES, Mail, notification, text_of
-from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, same_json, spelled
+from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, same_json, spelled, unshared
 from threadtap.wire.phrases import FINAL_ANSWER, SCRIPT_RUNNING
 
 Readable = Callable[[JsonObject, Mail], JsonObject]
@@ -56,7 +56,7 @@ class History:
         """Whether reading on gives what reading `items` afresh would."""
         if self._readable is not readable or len(items) < len(self._items):
             return False
-        return all(map(_reads_the_same, self._items, items))
+        return all(map(_reads_the_same, *unshared(self._items, items)))
 
     def read_on(self, items: list[JsonObject]) -> None:
         gained = items[len(self._items) :]
@@ -240,7 +240,7 @@ class History:
 
 
 def _reads_the_same(known: JsonObject, resent: JsonObject) -> bool:
-    if known is resent or same_json(known, resent):
+    if same_json(known, resent):
         return True
     # Over WebSocket a bridge step is first known as the proxy wrote it, and later comes with Codex's id and order of
     # fields. No server sees it, so that is no reason to read a long history again.
