@@ -1,6 +1,7 @@
 """Text for people: made harmless, shortened and counted."""
 
 import re
+from collections.abc import Iterable
 
 # C0 and C1 controls except tab and newline, and the marks that reorder text.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -24,3 +25,14 @@ def sized(size: int) -> str:
     if size >= 1_000_000_000:
         return f"{size / 1e9:,.1f} GB"
     return f"{size // 1_000_000} MB" if size >= 10_000_000 else f"{size // 1000:,} kB"
+
+
+def merged_spans(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """In order, with those that overlap as one."""
+    result: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if result and start < result[-1][1]:
+            result[-1] = result[-1][0], max(end, result[-1][1])
+        else:
+            result.append((start, end))
+    return result

@@ -1,86 +1,123 @@
 """Redacts whole exchanges."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
-from typing import Literal
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from threadtap.analysis.classify import classify_all
-from threadtap.analysis.tree import build_tree
-from threadtap.analysis.tree.agents import USER, all_agents
 from threadtap.errors import ThreadtapError
 from threadtap.redaction.masks import Masks
+from threadtap.redaction.messages import Conversation, MessageFinder
 from threadtap.redaction.values import Values
-from threadtap.redaction.vocabulary import CLIENT
+from threadtap.redaction.vocabulary import CLIENT, KEYS
 from threadtap.wire.credentials import WITHHELD
-from threadtap.wire.exchange import Exchange, Headers, Reply, Request, Side
-from threadtap.wire.jsondata import JsonObject, embedded_object, to_json
+from threadtap.wire.exchange import Exchange, Headers, Reply, Request, Side, SideName
+from threadtap.wire.items import shared_length
+from threadtap.wire.jsondata import JsonObject, as_object, embedded_object, to_json
 
 Include = Literal["messages", "text"] | None
-MESSAGE_KINDS = ("task", "message", "answer")
+Track = Callable[[Sequence[Exchange]], Iterable[Exchange]]  # may show progress as they pass
+HISTORY_FIELDS = KEYS & {"input", "messages"}
+RESENT_FIELDS = ("instructions", "tools")  # in each request, and in several events of each reply
 
 
-class Redactor:
-    """One key, so its pseudonyms and fingerprints agree with each other and with no other redactor's."""
+@dataclass(frozen=True)
+class Redacted:
+    exchanges: list[Exchange]
+    masked_secrets: int  # the distinct ones that were recognised in the text that stays readable
 
-    def __init__(
-        self, messages: Collection[str] | None = None, *, all_text: bool = False, seed: str | None = None
-    ) -> None:
-        self._masks = Masks(seed)
-        self._values = Values(self._masks, messages, all_text=all_text)
-        self._done: dict[int, object] = {}  # by the identity of an original, and only while that is alive
+
+@dataclass
+class _History:
+    """The latest request of one thread on one side."""
+
+    conversation: Conversation | None  # where messages are included
+    items: list[Any] = field(default_factory=list)
+    redacted: list[Any] = field(default_factory=list)
+
+
+class _Redactor:
+    """Redacts each item once, and what the originals share, the results share. It holds the originals meanwhile."""
+
+    def __init__(self, masks: Masks, include: Include = None, messages: MessageFinder | None = None) -> None:
+        self._masks, self._messages = masks, messages
+        self._values = Values(masks, () if include else None, all_text=include == "text")
+        self._histories: dict[tuple[str, str, SideName], _History] = {}
+        self._done: dict[tuple[int, str, bool], tuple[object, Any]] = {}  # by identity; the original keeps its id taken
 
     def exchange(self, exchange: Exchange) -> Exchange:
-        return self.exchanges([exchange])[0]
-
-    def exchanges(self, exchanges: Sequence[Exchange]) -> list[Exchange]:
-        """What the originals share, the results share."""
-        try:
-            return [self._exchange(exchange) for exchange in exchanges]
-        finally:
-            self._done.clear()
-
-    def _exchange(self, exchange: Exchange) -> Exchange:
+        thread, rewritten = exchange.turn.thread_id, exchange.rewritten
         return replace(
             exchange,
             id=self._masks.fingerprint(exchange.id, 16),
             session=self._masks.pseudonym(exchange.session),
-            client=self._side(exchange.client),
-            rewritten=exchange.rewritten and self._side(exchange.rewritten),
+            client=self._side(exchange.client, self._history(exchange.session, thread, SideName.client)),
+            rewritten=rewritten and self._side(rewritten, self._history(exchange.session, thread, SideName.server)),
             cut_short=self._values.text(exchange.cut_short),
             redacted=True,
             stated=self._values.fields(exchange.stated),
         )
 
-    def _side(self, side: Side) -> Side:
+    def _history(self, session: str, thread: str, side: SideName) -> _History:
+        if (place := (session, thread, side)) not in self._histories:
+            self._histories[place] = _History(self._messages.conversation(*place) if self._messages else None)
+        return self._histories[place]
+
+    def _side(self, side: Side, history: _History) -> Side:
         request, reply = side.request, side.reply
+        in_reply = self._values.showing(history.conversation.in_reply(reply) if history.conversation else ())
         return Side(
             Request(
                 method=self._values.word(request.method),
                 url=self._url(request.url),
                 headers=self._headers(request.headers),
-                body=request.body and self._body(request.body),
+                body=request.body and self._body(request.body, history),
                 text=self._raw(request.text),
                 delta_from=request.delta_from,
             ),
             Reply(
                 status=reply.status,
                 headers=self._headers(reply.headers),
-                events=[self._values.fields(event) for event in reply.events],
+                events=[self._event(event, in_reply) for event in reply.events],
                 text=self._raw(reply.text),
             ),
         )
 
-    def _body(self, body: JsonObject) -> JsonObject:
-        return dict(self._long_field(key, value) for key, value in body.items())
+    def _body(self, body: JsonObject, history: _History) -> JsonObject:
+        return dict(
+            (key, self._items(value, history))
+            if key in HISTORY_FIELDS and isinstance(value, list)
+            else self._field(key, value, self._values)
+            for key, value in body.items()
+        )
 
-    def _long_field(self, key: str, value: object) -> tuple[str, object]:
-        if key not in ("input", "tools") or not isinstance(value, list):
-            return self._values.field(key, value)
-        for member in value:
-            if id(member) not in self._done:
-                self._done[id(member)] = self._values.field("item", member)[1]
-        return key, [self._done[id(member)] for member in value]
+    def _items(self, items: list[Any], history: _History) -> list[Any]:
+        """Looks only at those that the thread's previous request did not begin with."""
+        known = shared_length(history.items, items)
+        redacted, conversation = history.redacted[:known], history.conversation
+        if conversation:
+            conversation.rewind(known)
+        for item in items[known:]:
+            redacted.append(self._once("item", item, conversation.in_next_item(item) if conversation else ()))
+        history.items, history.redacted = items, redacted
+        return redacted
+
+    def _event(self, event: JsonObject, values: Values) -> JsonObject:
+        if not (response := as_object(event.get("response"))):
+            return values.fields(event)
+        redacted = dict(self._field(key, value, values) for key, value in response.items())
+        return values.fields(event | {"response": None}) | {"response": redacted}
+
+    def _field(self, key: str, value: object, values: Values) -> tuple[str, Any]:
+        return (key, self._once(key, value)) if key in RESENT_FIELDS else values.field(key, value)
+
+    def _once(self, key: str, value: object, messages: Collection[str] = ()) -> Any:
+        if (known := (id(value), key, bool(messages))) not in self._done:
+            if key == "tools" and isinstance(value, list):  # some readers share the tools, but not their list
+                self._done[known] = value, [self._once("item", tool) for tool in value]
+            else:
+                self._done[known] = value, self._values.showing(messages).field(key, value)[1]
+        return self._done[known][1]
 
     def _raw(self, text: str) -> str:
         """What is not JSON may be a torn stream, with a token in pieces too short to know."""
@@ -116,19 +153,26 @@ def redact_for_the_store(exchange: Exchange) -> Exchange:
 
     Codex's ids are random, and the result holds only a pseudonym of this one.
     """
-    return Redactor(seed=exchange.session).exchange(exchange)
+    return _Redactor(Masks(seed=exchange.session)).exchange(exchange)
 
 
 def redact(exchanges: Iterable[Exchange], include: Include = None) -> list[Exchange]:
     """Copies that hold only what the allow-list names, and the text that `include` asks for, under a new key."""
+    return redact_for_export(list(exchanges), include).exchanges
+
+
+def redact_for_export(exchanges: Sequence[Exchange], include: Include, track: Track = iter) -> Redacted:
     if include not in (None, "messages", "text"):
         raise ThreadtapError(f"include is 'messages', 'text' or None, not {include!r}")
-    exchanges = list(exchanges)
-    if include != "messages":
-        return Redactor(() if include else None, all_text=include == "text").exchanges(exchanges)
-    # Codex hands the children that it starts itself, such as a reviewer, the user's transcript as their task.
-    unspawned = {found.thread for found in classify_all(exchanges) if found.agent == "child" and not found.spawned}
-    agents = (agent for agent in all_agents(build_tree(exchanges)) if agent.thread not in unspawned)
-    events = (event for agent in agents for event in agent.events)
-    between_agents = (event for event in events if event.kind in MESSAGE_KINDS and event.recipient != USER)
-    return Redactor({event.text.strip() for event in between_agents}).exchanges(exchanges)
+    masks = Masks()
+    messages = MessageFinder(exchanges) if include == "messages" else None
+
+    def one_pass() -> list[Exchange]:
+        return list(map(_Redactor(masks, include, messages).exchange, track(exchanges)))
+
+    redacted = one_pass()
+    # A model may repeat a password without the name that gave it away, even earlier in the capture.
+    if masks.learn_secrets():
+        redacted = one_pass()
+    spellings = {secret.replace("\\", "") for secret in masks.found_secrets}  # a JSON string escapes some of it
+    return Redacted(redacted, len(spellings))

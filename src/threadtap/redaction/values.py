@@ -21,6 +21,10 @@ class Values:
         """`messages` are the texts to leave readable. Given any, even none, the agents keep their names too."""
         self._masks, self._messages, self._all_text = masks, messages, all_text
 
+    def showing(self, messages: Collection[str]) -> "Values":
+        """For one item or reply, which holds these messages between agents."""
+        return Values(self._masks, messages, all_text=self._all_text) if messages else self
+
     def fields(self, fields: JsonObject) -> JsonObject:
         redacted = dict(self.field(key, value) for key, value in fields.items())
         if (call := read_agent_call(fields)) and call.arguments:

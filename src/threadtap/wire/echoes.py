@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import orjson
 
+from threadtap.text import merged_spans
 from threadtap.wire import streamed_text
 from threadtap.wire.jsondata import JsonObject
 
@@ -36,7 +37,7 @@ class Echoes:
         events = list(events)
         for pieces in streamed_text.streamed_texts(events):
             text = streamed_text.joined(pieces)
-            spans = _merged(span for credential in self._credentials for span in credential.spans(text))
+            spans = merged_spans(span for credential in self._credentials for span in credential.spans(text))
             streamed_text.edit(events, pieces, [(start, end, WITHHELD) for start, end in spans])
         return self.blank(events)
 
@@ -82,16 +83,6 @@ def _spellings(character: str) -> str:
     if character == " ":
         escapes.append(r"\+")
     return rf"(?:(?i:{'|'.join(escapes)})|\\{{0,8}}{re.escape(character)})"
-
-
-def _merged(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for start, end in sorted(spans):
-        if merged and start < merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
-        else:
-            merged.append((start, end))
-    return merged
 
 
 def _blank(value: Any, credentials: list[_Credential]) -> Any:
