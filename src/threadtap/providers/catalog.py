@@ -1,7 +1,7 @@
 """The routes as entries of Codex's model catalog. Codex refuses to spawn a child on a model that has none."""
 
 from threadtap.providers.routes import Route, Routes
-from threadtap.wire.jsondata import JsonObject, as_object, as_objects
+from threadtap.wire.jsondata import JsonObject, as_objects
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh")  # Codex refuses a spawn that asks for any other
 # What gives a model plain function tools in the standard layout, and nothing that only OpenAI's servers have.
@@ -59,7 +59,4 @@ def _entry(route: Route, template: JsonObject) -> JsonObject:
             "limit": min(LONGEST_OUTPUT_TOKENS, route.context_window // OUTPUT_SHARE),
         },
     }
-    if route.instructions is not None:
-        messages = as_object(template.get("model_messages")) | {"instructions_template": route.instructions}
-        own |= {"base_instructions": route.instructions, "model_messages": messages}
     return template | PLAIN_MODEL | own

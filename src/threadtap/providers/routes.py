@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlencode, urlsplit
 
-from threadtap.wire.exchange import Routing
+from threadtap.wire.credentials import credentials_of
+from threadtap.wire.exchange import Request, Routing
 from threadtap.wire.jsondata import JsonObject, as_text
 from threadtap.wire.metadata import Turn
 from threadtap.wire.phrases import SPAWNED_KINDS
@@ -65,6 +66,11 @@ class Routes:
     def env_keys(self) -> list[str]:
         """The names of the variables that hold the providers' keys."""
         return sorted({route.env_key for route in self if route.env_key})
+
+    @property
+    def credentials(self) -> set[str]:
+        requests = (Request(url=route.url(""), headers=(*route.headers.items(),)) for route in self)
+        return {credential for request in requests for credential in credentials_of(request)}
 
     @property
     def for_all_children(self) -> Route | None:

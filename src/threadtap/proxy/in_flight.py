@@ -8,7 +8,7 @@ from mitmproxy import http
 from threadtap.errors import ThreadtapError
 from threadtap.wire.compression import decompress
 from threadtap.wire.events import INTERRUPTED, is_finished, is_interrupted, socket_status
-from threadtap.wire.exchange import Exchange, Headers, Mode, Reply, Request, Side, Transport, new_exchange_id
+from threadtap.wire.exchange import Exchange, Headers, Mode, Reply, Request, Routing, Side, Transport, new_exchange_id
 from threadtap.wire.jsondata import JsonObject, embedded_object
 from threadtap.wire.limits import MAX_BODY_BYTES, LimitError
 from threadtap.wire.sse import block_event, stream_blocks
@@ -61,6 +61,8 @@ class Draft:
     headers: Headers = ()
     received: Pieces = field(default_factory=Pieces)
     delivered: Pieces | None = None  # where the proxy changed the reply
+    delivered_head: tuple[int, Headers] | None = None  # where Codex did not get the server's status and headers
+    routing: Routing | None = None
     ending: str = ""  # why it stopped, if not because it was done
     id: str = field(default_factory=new_exchange_id)
     started_at: float = field(default_factory=time.time)
@@ -86,6 +88,8 @@ class Draft:
         request = self.read_request()
         received = self._reply(self.received)
         delivered = self._reply(self.delivered) if self.delivered else received
+        if self.delivered_head:
+            delivered = replace(delivered, status=self.delivered_head[0], headers=self.delivered_head[1])
         is_rewritten = self.forwarded is not None or self.delivered is not None
         return Exchange(
             id=self.id,
@@ -98,7 +102,8 @@ class Draft:
             mode=self.mode,
             first_event_ms=self._first_event_ms,
             duration_ms=self._duration_ms,
-            cut_short=self._cut_short(received),
+            cut_short=self._cut_short(delivered if self.routing else received),  # a provider's events may be any API's
+            stated=self.routing.stated() if self.routing else {},
         )
 
     def _elapsed_ms(self) -> float:

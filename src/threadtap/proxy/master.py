@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mitmproxy import master
 
@@ -26,6 +27,9 @@ from threadtap.proxy.settings import ProxySettings
 from threadtap.proxy.upstream import Endpoint, public_roots, read_ca, read_upstream
 from threadtap.wire.exchange import Sink
 from threadtap.wire.limits import MAX_BODY_BYTES
+
+if TYPE_CHECKING:
+    from threadtap.proxy.routing.router import Router
 
 HOST = "127.0.0.1"
 CA_CERTIFICATE = "mitmproxy-ca-cert.pem"
@@ -56,12 +60,15 @@ def running_proxy(settings: ProxySettings, sink: Sink | None, notify: Callable[[
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="threadtap-")))
             (roots := scratch / "roots.pem").write_bytes(public_roots().read_bytes() + b"\n" + private_ca)
             chosen.update(confdir=str(settings.ca_folder or scratch), ssl_verify_upstream_trusted_ca=str(roots))
-        pipeline = Pipeline(settings.mode, notify, settings.transforms, refuse_ciphertext=settings.refuse_ciphertext)
-        relay = Relay(pipeline, sink and Recorder(sink, notify))
+        router = _router(settings, private_ca, notify)
+        pipeline = Pipeline(
+            settings.mode, notify, settings.transforms, refuse_ciphertext=settings.refuse_ciphertext, router=router
+        )
+        relay = Relay(pipeline, sink and Recorder(sink, notify, secrets=settings.routes.credentials))
         relay.is_watched = connections.is_upstream
         started: Future[tuple[master.Master, int]] = Future()
         gates = [Gate(settings.gate, notify)] if settings.gate else []
-        serve = _serve(chosen, [*gates, relay, connections], settings.forward, started)
+        serve = _serve(chosen, [*gates, relay, connections], settings.forward, router, started)
         thread = threading.Thread(target=asyncio.run, args=(serve,), name="threadtap-proxy", daemon=True)
         thread.start()
         proxy, port = started.result()
@@ -73,6 +80,15 @@ def running_proxy(settings: ProxySettings, sink: Sink | None, notify: Callable[[
         finally:
             proxy.shutdown()
             thread.join()
+
+
+def _router(settings: ProxySettings, private_ca: bytes, notify: Callable[[str], None]) -> "Router | None":
+    if not settings.routes:
+        return None
+    from threadtap.proxy.routing.client import ProviderClient  # aiohttp would slow every start
+    from threadtap.proxy.routing.router import Router
+
+    return Router(settings.routes, ProviderClient(settings.upstream_proxy, private_ca), notify)
 
 
 def _check_port(port: int) -> None:
@@ -106,15 +122,22 @@ def _ca_for_codex(confdir: Path, private_ca: bytes) -> Path:
 
 
 async def _serve(
-    chosen: dict[str, object], addons: list[object], forward: bool, started: Future[tuple[master.Master, int]]
+    chosen: dict[str, object],
+    addons: list[object],
+    forward: bool,
+    router: "Router | None",
+    started: Future[tuple[master.Master, int]],
 ) -> None:
     if sys.version_info >= (3, 12):
         asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)  # as `Master.run` would
-    try:
-        proxy = Embedded(chosen, addons, opens_tls=forward)
-        port = await proxy.start()
-    except Exception as error:
-        started.set_exception(error)
-        return
-    started.set_result((proxy.master, port))
-    await proxy.serve_until_shutdown()
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            proxy = Embedded(chosen, addons, opens_tls=forward)
+            port = await proxy.start()
+            if router:
+                await stack.enter_async_context(router.gateway.serving())
+        except Exception as error:
+            started.set_exception(error)
+            return
+        started.set_result((proxy.master, port))
+        await proxy.serve_until_shutdown()

@@ -1,16 +1,31 @@
 """What happens to a request on either transport: translation, the user's transforms, and a loud failure."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from threadtap.errors import cause_of, with_traceback
+from threadtap.providers.routes import Route
 from threadtap.translate.translator import Forward, Local, Translator
+from threadtap.wire.deltas import CREATE
 from threadtap.wire.events import error_body
 from threadtap.wire.exchange import Mode, translation_of
 from threadtap.wire.jsondata import JsonObject, same_json
-from threadtap.wire.metadata import read_turn
+from threadtap.wire.metadata import Turn, read_turn
+
+if TYPE_CHECKING:
+    from threadtap.proxy.routing.router import Router
 
 BodyRewrite = Callable[[JsonObject], JsonObject]
 FAILURE_CODE = "threadtap_translation_failed"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Routed(Forward):
+    """For a route's provider, in place of the upstream. Only a request over HTTP has this outcome."""
+
+    route: Route
+    turn: Turn
 
 
 class Pipeline:
@@ -21,7 +36,9 @@ class Pipeline:
         transforms: Sequence[BodyRewrite] = (),
         *,
         refuse_ciphertext: bool = False,
+        router: "Router | None" = None,
     ) -> None:
+        self.router = router
         self.mode, self.notify, self._transforms = mode, notify, transforms
         self._translator: Translator | None = None
         if mode != "observe":
@@ -29,16 +46,24 @@ class Pipeline:
 
     @property
     def may_rewrite(self) -> bool:
-        return bool(self._translator or self._transforms)
+        return bool(self._translator or self._transforms or self.router)
 
     def request(self, body: JsonObject, turn_header: str) -> Forward | Local:
-        outcome = self._translator.request(body, read_turn(body, turn_header)) if self._translator else Forward(body)
+        turn = read_turn(body, turn_header)
+        route = self.router.routes.route_of(body, turn) if self.router else None
+        if self.router and route and body.get("type") == CREATE:
+            return self.router.off_the_socket(turn)
+        outcome = self._translator.request(body, turn) if self._translator else Forward(body)
         if isinstance(outcome, Local):
             return outcome
+        if route:
+            outcome = Routed(outcome.body, outcome.rewriter, route=route, turn=turn)
+        if self.router:
+            outcome = self.router.prepared(outcome, turn)
         for transform in self._transforms:
             transformed = transform(outcome.body)
             if not same_json(transformed, outcome.body):
-                outcome = Forward(transformed, outcome.rewriter)
+                outcome = replace(outcome, body=transformed)
         return outcome
 
     def failure(self, what: str, error: Exception) -> JsonObject:

@@ -57,6 +57,8 @@ class Relay:
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         if isinstance(flow.client_conn.proxy_mode, ReverseMode):
             flow.response = flow.response or browser_guard.refusal(flow.request)
+        if (router := self.pipeline.router) and "upgrade" in flow.request.headers and self._is_responses(flow.request):
+            flow.response = flow.response or router.refusal_of_upgrade(flow.request)
 
     async def request(self, flow: http.HTTPFlow) -> None:
         if flow.response or flow.request.method != "POST" or not self._is_responses(flow.request):

@@ -72,12 +72,12 @@ def usage(reply: Reply) -> tuple[int, int, int]:
     """Input tokens, how many of them were cached, and output tokens."""
     stated = stated_usage(reply)
     cached = as_object(stated.get("input_tokens_details")).get("cached_tokens")
-    return _count(stated.get("input_tokens")), _count(cached), _count(stated.get("output_tokens"))
+    return token_count(stated.get("input_tokens")), token_count(cached), token_count(stated.get("output_tokens"))
 
 
 def reasoning_tokens(reply: Reply) -> int:
     """Those among the output tokens."""
-    return _count(as_object(stated_usage(reply).get("output_tokens_details")).get("reasoning_tokens"))
+    return token_count(as_object(stated_usage(reply).get("output_tokens_details")).get("reasoning_tokens"))
 
 
 def stated_usage(reply: Reply) -> JsonObject:
@@ -120,5 +120,5 @@ def failure(reply: Reply) -> str:
     return (reason or "no reason given") if error or last.get("type") in ("error", "response.failed") else ""
 
 
-def _count(value: object) -> int:
+def token_count(value: object) -> int:
     return value if isinstance(value, int) and 0 <= value < 1 << 40 else 0

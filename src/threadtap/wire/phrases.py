@@ -35,6 +35,7 @@ TOOLS_LISTING = "<tools>\nDeferred tool namespaces:\n"  # then a line for each, 
 V1_IN_SEARCH = "Multi-agent tools"
 SEARCH_SOURCES = "from the following sources"
 DEFERRED_TOOLS = "deferred nested tools"
+MODEL_SWITCH_TAG = "<model_switch>"  # encloses the base prompt of the model that a thread has changed to
 ROLE_TAG = "<multi_agent_role>"
 MODE_TAG = "<multi_agent_mode>"  # says whether to delegate unasked
 V2_ROLES = (ROLE_TAG, "You are `/root`", "You are an agent in a team")

@@ -11,6 +11,7 @@ from threading import Thread
 
 import brotli
 from aiohttp import WSMsgType, web
+from aiohttp.typedefs import Handler
 
 from threadtap.errors import ThreadtapError, cause_of, with_traceback
 from threadtap.wire.compression import decompress, zstd
@@ -124,26 +125,8 @@ class Listener:
         self.faults: list[str] = []  # why requests were refused
         self.interrupts: list[object] = []  # the response that each one named
 
-    @contextlib.contextmanager
-    def listening(self, port: int = 0, tls: ssl.SSLContext | None = None) -> Iterator[int]:
-        """Serves from a background thread, and yields the port."""
-        app = web.Application(client_max_size=MAX_BODY_BYTES)
-        app.router.add_route("*", "/{path:.*}", self._handle)
-        if not self._wiring.content_type:
-            app.on_response_prepare.append(_drop_stream_type)
-        runner = web.AppRunner(
-            app, shutdown_timeout=0.05, access_log=None, auto_decompress=False, handler_cancellation=True
-        )
-        loop = asyncio.new_event_loop()
-        (thread := Thread(target=loop.run_forever, daemon=True)).start()
-        with contextlib.closing(loop), contextlib.ExitStack() as stack:
-            stack.callback(thread.join)
-            stack.callback(loop.call_soon_threadsafe, loop.stop)
-            asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
-            stack.callback(lambda: asyncio.run_coroutine_threadsafe(_shut_down(runner), loop).result())
-            site = web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls)
-            asyncio.run_coroutine_threadsafe(site.start(), loop).result()
-            yield runner.addresses[0][1]
+    def listening(self, port: int = 0, tls: ssl.SSLContext | None = None) -> contextlib.AbstractContextManager[int]:
+        return serving(self._handle, port, tls, names_stream_type=self._wiring.content_type)
 
     async def _handle(self, http: web.Request) -> web.StreamResponse:
         if http.headers.get("Upgrade", "").lower() != "websocket":
@@ -263,6 +246,30 @@ class Listener:
         self.exchanges.append(exchange)
         self.raw[exchange.id] = raw
         return len(self.exchanges) - 1
+
+
+@contextlib.contextmanager
+def serving(
+    handle: Handler, port: int = 0, tls: ssl.SSLContext | None = None, *, names_stream_type: bool = True
+) -> Iterator[int]:
+    """Serves from a background thread, and yields the port."""
+    app = web.Application(client_max_size=MAX_BODY_BYTES)
+    app.router.add_route("*", "/{path:.*}", handle)
+    if not names_stream_type:
+        app.on_response_prepare.append(_drop_stream_type)
+    runner = web.AppRunner(
+        app, shutdown_timeout=0.05, access_log=None, auto_decompress=False, handler_cancellation=True
+    )
+    loop = asyncio.new_event_loop()
+    (thread := Thread(target=loop.run_forever, daemon=True)).start()
+    with contextlib.closing(loop), contextlib.ExitStack() as stack:
+        stack.callback(thread.join)
+        stack.callback(loop.call_soon_threadsafe, loop.stop)
+        asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
+        stack.callback(lambda: asyncio.run_coroutine_threadsafe(_shut_down(runner), loop).result())
+        site = web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls)
+        asyncio.run_coroutine_threadsafe(site.start(), loop).result()
+        yield runner.addresses[0][1]
 
 
 async def _shut_down(runner: web.AppRunner) -> None:

@@ -8,7 +8,7 @@ from mitmproxy import http
 
 from threadtap.proxy.in_flight import Draft, headers_of, request_of
 from threadtap.proxy.internals import hang_up
-from threadtap.proxy.pipeline import Pipeline
+from threadtap.proxy.pipeline import Pipeline, Routed
 from threadtap.proxy.transports import http_reply
 from threadtap.proxy.transports.body_cache import BodyCache, is_zstd
 from threadtap.proxy.transports.large_bodies import LargeBodies
@@ -37,6 +37,7 @@ class HttpCall:
         self._flow, self._pipeline, self._body_cache, self._record = flow, pipeline, body_cache, record
         self._large = large
         self._rewriter: Rewriter | None = None
+        self._leave_route: Callable[[], None] | None = None  # set while a route's provider answers
         raw = flow.request.raw_content or b""
         self._sent = (raw, flow.request.headers.get(ENCODING, ""))
         self._decompressed = b""
@@ -60,6 +61,9 @@ class HttpCall:
 
     def response_headers(self, response: http.Response) -> None:
         draft = self._draft
+        if self._leave_route and response.raw_content is None:
+            draft.delivered_head, response.stream = (response.status_code, headers_of(response)), True
+            return
         draft.status, draft.headers = response.status_code, headers_of(response)
         draft.received.encoding = response.headers.get(ENCODING, "")
         if response.raw_content is not None:  # whole already, so it is not the server's
@@ -75,6 +79,8 @@ class HttpCall:
             response.headers[CHUNKED] = "chunked"
 
     def end(self, reason: str = "") -> None:
+        if self._leave_route:
+            self._leave_route()
         if self._flow.response and callable(self._flow.response.stream):
             self._flow.response.stream = True  # frees the draft, since a flow can outlive its call
         self._draft.end(reason)
@@ -89,6 +95,9 @@ class HttpCall:
         if isinstance(outcome, Local):
             stream = b"".join(map(encode_event, outcome.events))
             self._flow.response = http.Response.make(200, stream, {"content-type": "text/event-stream"})
+            return
+        if isinstance(outcome, Routed) and (router := self._pipeline.router):
+            self._leave_route = router.send(self._flow, outcome, draft)
             return
         self._rewriter = outcome.rewriter
         if outcome.body is body:

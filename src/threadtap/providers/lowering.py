@@ -1,0 +1,171 @@
+"""The way up: a Responses request, reduced to what any provider takes.
+
+The result is built from an allow-list. So what belongs to the parent's provider stays behind without being named:
+ids, metadata, the cache key, encrypted reasoning.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from threadtap.errors import ThreadtapError
+from threadtap.providers.conversation import Conversation, Image, Part
+from threadtap.providers.own_items import summary_in
+from threadtap.providers.routes import Route
+from threadtap.providers.tools import SEARCH, Toolbox, arguments_of
+from threadtap.wire.agent_calls import read_agent_call
+from threadtap.wire.items import input_items, read_mail, text_of
+from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, to_json
+from threadtap.wire.phrases import MODEL_SWITCH_TAG
+from threadtap.wire.tools import members
+
+TRIGGER = "compaction_trigger"
+SUMMARISE = (
+    "Your context is nearly full. Write a summary from which you can carry on without the messages above: the task,"
+    " what you have done and found, and what is left to do. Reply with the summary only."
+)
+SEALED = (
+    "its task or a message to it was encrypted by the parent's server, so the provider would get an empty one."
+    " Start a new thread through threadtap"
+)
+LOST_SUMMARY = "[The conversation before this point was compacted by another provider, and cannot be read here.]"
+
+
+@dataclass(frozen=True, slots=True)
+class Lowered:
+    conversation: Conversation
+    toolbox: Toolbox
+    functions: list[JsonObject]  # those on offer: none while the thread is compacted
+    allows_parallel_calls: bool
+    answer_format: JsonObject  # the JSON schema that the answer must follow, if any, with its name
+
+
+def lower(body: JsonObject, route: Route, notify: Callable[[str], None], *, compacts: bool = False) -> Lowered:
+    if body.get("previous_response_id") or body.get("input") != input_items(body):
+        raise ThreadtapError("its input is not a whole history of items")
+    lowering = Lowering(body, route, notify)
+    for item in body["input"]:
+        kind = as_text(item.get("type")) or "message"
+        ITEM_KINDS.get(kind, Lowering.unknown)(lowering, item)
+    lowering.conversation.end()
+    answer_format = as_object(as_object(body.get("text")).get("format"))
+    return Lowered(
+        lowering.conversation,
+        lowering.toolbox,
+        functions=[] if compacts else lowering.toolbox.functions,
+        allows_parallel_calls=body.get("parallel_tool_calls") is not False,
+        answer_format={key: answer_format[key] for key in ("name", "schema", "strict") if key in answer_format},
+    )
+
+
+class Lowering:
+    """A method for each kind of item."""
+
+    def __init__(self, body: JsonObject, route: Route, notify: Callable[[str], None]) -> None:
+        self._route, self._notify = route, notify
+        self._base_prompt = _base_prompt(body)
+        self.toolbox = Toolbox(body)
+        self.conversation = Conversation()
+        if prompt := self._base_prompt if route.instructions is None else route.instructions:
+            self.conversation.instruct([prompt])
+
+    def message(self, item: JsonObject) -> None:
+        role, parts = item.get("role"), self._parts(item.get("content"))
+        if role == "user":
+            self.conversation.say("user", parts)
+        elif role == "assistant":
+            self.conversation.say("assistant", parts)
+        else:
+            self.conversation.instruct([part for part in parts if isinstance(part, str) and not self._is_prompt(part)])
+
+    def mail(self, item: JsonObject) -> None:
+        """The translator leaves an `agent_message` as it is if it is encrypted, or if Codex itself sends plain text."""
+        mail = read_mail(item)
+        if mail is None or mail.encrypted:
+            raise ThreadtapError(SEALED)
+        self.conversation.say("user", [mail.header + mail.payload])
+
+    def call(self, item: JsonObject) -> None:
+        name = self.toolbox.name_of(as_text(item.get("namespace")), as_text(item.get("name")) or SEARCH)
+        arguments = arguments_of(item)
+        if "namespace" in item and (to_agent := read_agent_call(item)) and to_agent.encrypted:
+            arguments = to_json(to_agent.arguments | {"message": self._left_out("an encrypted message")})
+        self.conversation.call(as_text(item.get("call_id")), name, arguments)
+
+    def output(self, item: JsonObject) -> None:
+        """Few servers take an image in a tool's output, and all that take images do so from the user."""
+        parts = self._parts(item.get("output"))
+        texts = [part if isinstance(part, str) else "[an image, which follows]" for part in parts]
+        self.conversation.answer(as_text(item.get("call_id")), "\n".join(texts))
+        if images := [part for part in parts if isinstance(part, Image)]:
+            self.conversation.say("user", ["From the tool's output:", *images])
+
+    def found_tools(self, item: JsonObject) -> None:
+        names = [
+            self.toolbox.name_of(as_text(outer.get("name")) if members(outer) else "", as_text(tool.get("name")))
+            for outer in members(item)
+            for tool in members(outer) or [outer]
+        ]
+        self.conversation.answer(as_text(item.get("call_id")), f"Tools found: {', '.join(names) or 'none'}")
+
+    def compaction(self, item: JsonObject) -> None:
+        if not (summary := summary_in(item)):
+            self._notify(f"the route {self._route.name} cannot read what another provider compacted; it is told so")
+        self.conversation.say("user", [summary or LOST_SUMMARY])
+
+    def trigger(self, item: JsonObject) -> None:
+        self.conversation.say("user", [SUMMARISE])
+
+    def stays_behind(self, item: JsonObject) -> None:
+        pass
+
+    def unknown(self, item: JsonObject) -> None:
+        self.conversation.say("user", [self._left_out(f"an item of the type {item['type']}")])
+
+    def _is_prompt(self, text: str) -> bool:
+        """A fork, or a change of model, repeats a base prompt: thousands of tokens, out of a small window."""
+        return text == self._base_prompt or text.startswith(MODEL_SWITCH_TAG)
+
+    def _parts(self, content: object) -> list[Part]:
+        if isinstance(content, str):
+            return [content] if content else []
+        return [lowered for part in as_objects(content) if (lowered := self._part(part))]
+
+    def _part(self, part: JsonObject) -> Part:
+        if isinstance(text := part.get("text", part.get("refusal")), str):
+            return text
+        if part.get("type") != "input_image":
+            return self._left_out(f"a part of the type {part.get('type')}")
+        url = as_text(part.get("image_url"))  # without one, it is a file on the parent's server
+        return Image(url) if url and self._route.images else self._left_out("an image")
+
+    def _left_out(self, what: str) -> str:
+        """Tells the user, and gives the words that tell the model."""
+        self._notify(f"the route {self._route.name} cannot take {what}, so it was left out")
+        return f"[Left out, since this model cannot take it: {what}]"
+
+
+ITEM_KINDS: dict[str, Callable[[Lowering, JsonObject], None]] = {
+    "message": Lowering.message,
+    "agent_message": Lowering.mail,
+    "function_call": Lowering.call,
+    "custom_tool_call": Lowering.call,
+    "tool_search_call": Lowering.call,
+    "function_call_output": Lowering.output,
+    "custom_tool_call_output": Lowering.output,
+    "tool_search_output": Lowering.found_tools,
+    "compaction": Lowering.compaction,
+    "compaction_summary": Lowering.compaction,
+    TRIGGER: Lowering.trigger,
+    "additional_tools": Lowering.stays_behind,  # the toolbox has read it
+    "reasoning": Lowering.stays_behind,
+    "web_search_call": Lowering.stays_behind,  # what it found is only on the server that searched
+}
+
+
+def _base_prompt(body: JsonObject) -> str:
+    """Without `instructions`, it is the first message. Other instructions open with a tag, or share a message."""
+    if instructions := as_text(body.get("instructions")):
+        return instructions
+    first = next((item for item in input_items(body) if item.get("type") != "additional_tools"), {})
+    is_lone_text = first.get("role") == "developer" and len(as_objects(first.get("content"))) == 1
+    return text_of(first) if is_lone_text and not text_of(first).startswith("<") else ""

@@ -1,0 +1,1 @@
+"""Sends the requests for a route to its provider. Imported only where there are routes."""

@@ -1,0 +1,80 @@
+"""The HTTP client for providers."""
+
+import contextlib
+import os
+import ssl
+from collections.abc import AsyncIterator
+from functools import cached_property
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from threadtap.providers.failures import Code, ProviderError
+from threadtap.providers.routes import Route
+from threadtap.proxy.upstream import proxy_for, public_roots
+
+CONNECT_SECONDS = 15
+SILENT_SECONDS = 1800  # a large model on a CPU reads a long prompt for many minutes before its first token
+OWN_HEADERS = {"user-agent": "threadtap", "accept-encoding": "identity"}
+
+
+class ProviderClient:
+    def __init__(self, upstream_proxy: str | None, private_ca: bytes) -> None:
+        self._upstream_proxy, self._private_ca = upstream_proxy, private_ca
+
+    @contextlib.asynccontextmanager
+    async def request(self, route: Route, path: str, data: bytes | None) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A POST, or without data a GET. It follows no redirect, which would take the key to another server."""
+        url = urlsplit(route.base_url)
+        proxy = proxy_for(url.scheme, url.hostname or "", self._upstream_proxy)
+        timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENT_SECONDS)
+        try:
+            async with (
+                aiohttp.ClientSession(timeout=timeout) as session,
+                session.request(
+                    "GET" if data is None else "POST",
+                    route.url(path),
+                    data=data,
+                    headers=headers_for(route),
+                    allow_redirects=False,
+                    proxy=proxy.url.geturl() if proxy else None,
+                    ssl=self._tls if url.scheme == "https" else True,
+                ) as response,
+            ):
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _explained(error) from None
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=public_roots())
+        if self._private_ca:
+            context.load_verify_locations(cadata=self._private_ca.decode())
+        return context
+
+
+def headers_for(route: Route) -> dict[str, str]:
+    return OWN_HEADERS | {"content-type": "application/json"} | route.headers
+
+
+def _explained(error: Exception) -> ProviderError:
+    """In words of our own, since aiohttp's may quote the URL with its query, or a proxy's login."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        advice = "If it has a private CA, name that with --upstream-ca"
+        return ProviderError(
+            f"has a certificate that is not trusted: {error.certificate_error}. {advice}", Code.REFUSED
+        )
+    if isinstance(error, aiohttp.ClientConnectorError):
+        cause = error.os_error
+        reason = os.strerror(cause.errno) if isinstance(cause, ConnectionError) and cause.errno else cause.strerror
+        through = " through the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
+        return ProviderError(f"cannot be reached{through}: {reason or 'no connection'}")
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return ProviderError(f"cannot be reached: the proxy answered HTTP {error.status}")
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return ProviderError(f"cannot be reached: no connection in {CONNECT_SECONDS} s")
+    if isinstance(error, TimeoutError):
+        return ProviderError(f"sent nothing for {SILENT_SECONDS // 60} minutes", Code.REFUSED)
+    if isinstance(error, aiohttp.ClientResponseError):
+        return ProviderError("sent a reply that is not HTTP", Code.REFUSED)
+    return ProviderError("closed the connection before its reply was whole")

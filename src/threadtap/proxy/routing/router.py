@@ -1,0 +1,108 @@
+"""Decides which requests leave for a provider, and keeps the rest of a routed thread from the upstream.
+
+Routed calls travel over HTTP. A WebSocket reaches the upstream with the thread's ids before it names any model, so the
+upgrade of a thread that may be routed is refused with 426, on which Codex uses HTTP for that thread alone.
+"""
+
+import functools
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+
+from mitmproxy import http
+
+from threadtap.errors import ThreadtapError
+from threadtap.providers.call import RoutedCall
+from threadtap.providers.failures import Code
+from threadtap.providers.lowering import TRIGGER
+from threadtap.providers.offer import offer_text, with_offer
+from threadtap.providers.own_items import for_the_upstream
+from threadtap.providers.routes import PATHS, Routes
+from threadtap.proxy.in_flight import Draft
+from threadtap.proxy.pipeline import Routed
+from threadtap.proxy.routing.client import ProviderClient, headers_for
+from threadtap.proxy.routing.delivery import Delivery
+from threadtap.proxy.routing.gateway import Gateway, Handler
+from threadtap.proxy.transports.http import json_response
+from threadtap.translate.translator import Forward, Local
+from threadtap.wire.credentials import credentials_of
+from threadtap.wire.echoes import Echoes
+from threadtap.wire.events import error_body, socket_error
+from threadtap.wire.exchange import Request, header
+from threadtap.wire.items import input_items
+from threadtap.wire.jsondata import JsonObject, as_object, as_text, encode_within_nesting, same_json
+from threadtap.wire.metadata import TURN_METADATA, Turn, read_turn
+from threadtap.wire.phrases import SPAWNED_KINDS
+from threadtap.wire.tools import is_v2_namespace, tool_lists
+
+RECONNECT = "websocket_connection_limit_reached"  # the error on which Codex opens a new socket, and tries again
+MOST_ROUTED_ROOTS = 1000
+INSTALLATION_ID = "x-codex-installation-id"
+
+
+class Router:
+    def __init__(self, routes: Routes, client: ProviderClient, notify: Callable[[str], None]) -> None:
+        self.routes, self.gateway = routes, Gateway()
+        self._client, self._notify = client, notify
+        self._offer = offer_text(routes)
+        self._routed_roots: deque[str] = deque(maxlen=MOST_ROUTED_ROOTS)
+        self._keys = routes.credentials
+
+    def refusal_of_upgrade(self, request: http.Request) -> http.Response | None:
+        turn = read_turn(None, request.headers.get(TURN_METADATA, ""))
+        is_spawned = (turn.subagent_kind or request.headers.get("x-openai-subagent")) in SPAWNED_KINDS
+        if is_spawned or (turn.thread_id or request.headers.get("thread-id")) in self._routed_roots:
+            return json_response(426, error_body("threadtap routes this thread over HTTP", "upgrade_required"))
+        return None
+
+    def off_the_socket(self, turn: Turn) -> Local:
+        """For a thread that was not spawned, such as a root whose user has chosen a route's model."""
+        self._routed_roots.append(turn.thread_id)
+        return Local([socket_error(error_body("threadtap routes this model over HTTP", RECONNECT))])
+
+    def prepared(self, outcome: Forward, turn: Turn) -> Forward:
+        """With the routes on offer to an agent that can spawn, and with no item that the upstream would refuse."""
+        body, items = outcome.body, input_items(outcome.body)
+        changed = items if isinstance(outcome, Routed) else for_the_upstream(items)
+        tools = [tool for _, tools in tool_lists(body) for tool in tools]
+        # A V1 root may have its agent tools where no request shows them.
+        if any(map(is_v2_namespace, tools)) or (tools and not (turn.parent_thread_id or turn.subagent_kind)):
+            changed = with_offer(changed, self._offer)
+        return outcome if same_json(changed, items) else replace(outcome, body=body | {"input": changed})
+
+    def send(self, flow: http.HTTPFlow, routed: Routed, draft: Draft) -> Callable[[], None]:
+        """Has the flow answered by the provider, or refused. Returns what to call when the flow has ended."""
+        draft.routing = routed.route.routing
+        try:
+            handler = self._handler(flow.request, routed, draft)
+        except ThreadtapError as error:
+            self._notify(message := f"did not send a request on the route {routed.route.name}: {error}")
+            flow.response = json_response(400, error_body(f"threadtap {message}", Code.REFUSED))
+            return lambda: None
+        return functools.partial(self.gateway.withdraw, self.gateway.divert(flow, handler))
+
+    def _handler(self, request: http.Request, routed: Routed, draft: Draft) -> Handler:
+        route, body = routed.route, routed.body
+        is_compact = request.path.partition("?")[0].rstrip("/").endswith("/compact")
+        if is_compact:
+            body = body | {"input": [*input_items(body), {"type": TRIGGER}]}
+        call = RoutedCall(body, routed.turn, route, self._notify, draft.request.body)
+        # A command that the child ran may have printed a key, or the file that holds the parent's login.
+        secrets = Echoes([*self._keys, *_parents_secrets(draft.request)])
+        lowered = secrets.blank(call.body)
+        data = encode_within_nesting(lowered, "its body")
+        draft.forwarded = Request("POST", route.url(PATHS[route.wire_api]), (*headers_for(route).items(),), lowered)
+        delivery = Delivery(call, data, draft, self._client, secrets, self._notify)
+        if is_compact:
+            return functools.partial(delivery.compacted, kept=_outlasting_compaction(draft.request.body))
+        return functools.partial(delivery.stream, rewriter=routed.rewriter)
+
+
+def _parents_secrets(request: Request) -> set[str]:
+    metadata = as_object((request.body or {}).get("client_metadata"))
+    ids = {as_text(metadata.get(INSTALLATION_ID)), header(request.headers, "chatgpt-account-id")}
+    return credentials_of(request) | (ids - {""})
+
+
+def _outlasting_compaction(body: JsonObject | None) -> list[JsonObject]:
+    return [item for item in input_items(body) if item.get("role") == "user" or item.get("type") == "agent_message"]

@@ -1,0 +1,188 @@
+"""The real Codex, with a child on a strict provider. Each play checks that the parent's server never hears from it."""
+
+import base64
+import json
+import socket
+import sys
+
+import pytest
+from aiohttp import web
+
+from support import mcp_server
+from support.routing import PROVIDER_KEY, TASK, asking, in_turn, routed_play
+from threadtap.lab.delegator import PROMPT
+from threadtap.lab.offline import KEY
+from threadtap.lab.provider import MODEL, Said
+from threadtap.lab.script import call_v2, say
+from threadtap.providers.lowering import SUMMARISE
+from threadtap.wire.events import usage
+from threadtap.wire.exchange import Routing
+from threadtap.wire.items import read_mail
+
+both_apis = pytest.mark.parametrize("wire_api", ["chat", "responses"])
+PATCH = '*** Begin Patch\n*** Add File: note.txt\n+héllo "patch"\n*** End Patch\n'
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
+WITH_MCP = [
+    f"mcp_servers.loud.command='{sys.executable}'",
+    f"mcp_servers.loud.args=['{mcp_server.__file__}']",
+    "mcp_servers.loud.required=true",
+    "mcp_servers.loud.startup_timeout_sec=60",
+]
+
+
+def shell(command):
+    return "exec_command", {"cmd": command, "login": False}
+
+
+def failing(status, message):
+    async def reply(http):
+        return web.json_response({"error": {"message": message}}, status=status)
+
+    return reply
+
+
+@both_apis
+def test_the_child_runs_commands_patches_uses_mcp_and_looks_at_an_image(codex, wire_api):
+    (codex.work / "dot.png").write_bytes(base64.b64decode(PIXEL))
+
+    def child(asked):
+        [shout] = [name for name, function in asked.functions.items() if "Shouts." in function["description"]]
+        steps = {
+            0: Said("Patching.", [("apply_patch", {"input": PATCH})], thought="First the file."),
+            1: Said(calls=[shell("cat note.txt"), (shout, {"text": "mcp"}), ("view_image", {"path": "dot.png"})]),
+        }
+        return steps.get(len(asked.outputs), Said("All done."))
+
+    play = routed_play(codex, child, wire_api=wire_api, settings=WITH_MCP, instructions="Be brief.")
+    assert play.status == {"completed": "All done."}
+    assert (codex.work / "note.txt").read_text() == 'héllo "patch"\n'
+    last = play.provider.asked[-1]
+    assert 'héllo "patch"' in last.outputs[1]
+    assert "MCP" in last.outputs[2]
+    assert "data:image/png;base64," in json.dumps(last.messages[-1])
+    assert last.messages[0]["content"].startswith("Be brief.")
+    assert "You are Codex" not in json.dumps(last.messages)
+    assert {each.transport for each in play.server.exchanges} == {"websocket"}
+    assert '"local": scripted-small' in str(play.server.exchanges[-1].client.request.body).replace("\\", "")
+    routed = [each for each in play.captured if each.routing]
+    host = play.provider.base_url.split("/")[2]
+    assert [(each.routing, usage(each.server.reply), each.cut_short) for each in routed] == [
+        (Routing("local", host, MODEL, wire_api), (40, 0, 5), "")
+    ] * 3
+    assert routed[-1].server.request.body == last.request.body
+    assert play.notices == []
+
+
+@pytest.mark.parametrize(("mode", "built_in"), [("v1", True), ("v1", False), ("native", True)])
+def test_nothing_of_the_parents_reaches_a_forked_child_even_if_it_prints_it(codex, mode, built_in):
+    printing = shell(f"echo {KEY} {PROVIDER_KEY}; cat $CODEX_HOME/installation_id")
+    root = asking({"fork_context": True})
+    child = in_turn(Said(calls=[printing]), "Printed.")
+    settings = ["agents.default_subagent_model='local'"]
+    play = routed_play(codex, child, root, mode=mode, built_in=built_in, settings=settings, all_children=True)
+    assert play.status == {"completed": "Printed."}
+    last = play.provider.asked[-1]
+    assert PROMPT in last.heard
+    assert last.heard.count(TASK) == 1
+    assert "exec" not in last.functions
+    turn = play.server.exchanges[-1].turn
+    planted = [KEY, (codex.home / "installation_id").read_text().strip(), turn.session_id, turn.thread_id, "gAAAAA"]
+    assert [value for value in planted if value in repr(play.provider.asked)] == []
+    assert ("Authorization", f"Bearer {PROVIDER_KEY}") in last.request.headers
+    assert PROVIDER_KEY not in repr(play.server.exchanges) + repr(play.captured)
+
+
+def test_in_the_plain_mode_the_child_keeps_its_agent_tools(codex):
+    def root(view):
+        if heard := [text for text in view.heard if "FINAL_ANSWER" in text or text == "Done."]:
+            return say(json.dumps(heard[-1]))
+        if view.seen:
+            return call_v2("wait_agent", {"timeout_ms": 60000})
+        return call_v2("spawn_agent", {"task_name": "a", "message": TASK, "model": "local", "fork_turns": "none"})
+
+    note = Said(calls=[("threadtap_agents__send_message", {"target": "/root", "message": "Half way."})])
+    play = routed_play(codex, in_turn(note, "Done."), root, mode="plain")
+    assert play.status == "Done."
+    mail = filter(None, map(read_mail, play.server.exchanges[-1].client.request.body["input"]))
+    assert [each.payload for each in mail] == ["Half way.", "Done."]
+
+
+def test_a_role_names_the_route(codex):
+    (codex.home / "agents").mkdir()
+    role = 'name = "cheap"\ndescription = "Cheap."\nmodel = "local"\ndeveloper_instructions = "Mind the role."\n'
+    (codex.home / "agents" / "cheap.toml").write_text(role)
+    play = routed_play(codex, in_turn("As a role."), asking({"agent_type": "cheap"}), instructions="Be brief.")
+    assert play.status == {"completed": "As a role."}
+    assert "Mind the role." in play.provider.asked[0].messages[0]["content"]
+
+
+@pytest.mark.parametrize(
+    ("options", "wiring"),
+    [
+        ({"model": "local"}, {}),
+        ({"model": "local"}, {"built_in": False, "wire_api": "responses"}),
+        ({"model": "local"}, {"settings": ["features.remote_compaction_v2=false"]}),
+        ({"model": "gpt-5.6-terra"}, {"all_children": True}),  # Codex believes in a far larger window
+    ],
+    ids=["by the server", "by codex", "by the older endpoint", "under another model's name"],
+)
+def test_a_full_window_is_compacted_by_the_provider(codex, options, wiring):
+    def child(asked):
+        if not asked.functions:
+            return Said("SUMMARY: the file is made.")
+        if "SUMMARY: the file is made." in asked.heard:
+            return Said("Carried on.")
+        call = ("exec", {"input": "text('made')"}) if "exec" in asked.functions else shell("echo made")
+        return Said(calls=[call], input_tokens=31000)
+
+    play = routed_play(codex, child, asking(options), **wiring)
+    assert play.status == {"completed": "Carried on."}
+    _, summarising, after = play.provider.asked
+    assert "made" in summarising.outputs[0]
+    assert (SUMMARISE in summarising.heard) == wiring.get("built_in", True)
+    assert after.outputs == []
+    assert TASK in after.heard
+
+
+def test_a_refusal_reaches_the_parent_and_the_user_without_the_key(codex):
+    play = routed_play(codex, in_turn(failing(401, f"Incorrect key: {PROVIDER_KEY}")))
+    assert play.status["errored"].endswith("of the route local answered HTTP 401: Incorrect key: withheld")
+    assert [notice in play.status["errored"] for notice in play.notices] == [True]
+    assert len(play.provider.asked) == 1
+
+
+def test_an_overflow_is_the_error_that_codex_knows(codex):
+    play = routed_play(codex, in_turn(failing(400, "request (80031 tokens) exceeds the available context size")))
+    assert "ran out of room in the model's context window" in play.status["errored"]
+    assert "80031 tokens" in play.notices[0]
+
+
+def test_a_provider_that_is_down_fails_the_child(codex):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        base_url = f"http://127.0.0.1:{unanswered.getsockname()[1]}/v1"
+        settings = ["model_providers.scripted.stream_max_retries=1"]
+        play = routed_play(codex, None, base_url=base_url, built_in=False, settings=settings)
+    assert "of the route local cannot be reached: Connection refused" in play.status["errored"]
+
+
+def test_a_passing_failure_is_retried(codex):
+    play = routed_play(codex, in_turn(failing(503, "Loading model"), "Loaded."))
+    assert play.status == {"completed": "Loaded."}
+
+
+def test_a_root_on_a_route_leaves_its_socket_and_delegates(codex):
+    def model(asked):
+        if TASK in asked.heard:
+            return Said("From the child.")
+        if not asked.outputs:
+            return Said(calls=[("multi_agent_v1__spawn_agent", {"message": TASK})])
+        if len(asked.outputs) == 1:
+            targets = [json.loads(asked.outputs[0])["agent_id"]]
+            return Said(calls=[("multi_agent_v1__wait_agent", {"targets": targets, "timeout_ms": 60000})])
+        return Said(json.dumps([*json.loads(asked.outputs[1])["status"].values()]))
+
+    play = routed_play(codex, model, model="local")
+    assert play.status == [{"completed": "From the child."}]
+    assert play.server.exchanges == []
+    assert [event for event in play.run.events if "rror" in json.dumps(event)] == []

@@ -1,0 +1,254 @@
+"""What servers really send, and what Codex is told of it."""
+
+import json
+
+import pytest
+
+from threadtap.providers.call import RoutedCall
+from threadtap.providers.failures import Code, ProviderError, refusal
+from threadtap.providers.raising import CUT_OFF
+from threadtap.providers.routes import Route
+from threadtap.wire.events import last_response, output_items
+from threadtap.wire.items import message, text_of
+from threadtap.wire.metadata import read_turn
+
+TOOLS = [
+    {"type": "function", "name": "ls"},
+    {"type": "function", "name": "cat"},
+    {"type": "custom", "name": "patch"},
+    {"type": "namespace", "name": "mcp__docs", "tools": [{"type": "function", "name": "find"}]},
+]
+A, B = '{"path":"a"}', '{"path":"b"}'
+
+
+def started(wire_api="chat", model="local"):
+    body = {"model": model, "tools": TOOLS, "input": [message("user", "Go.")]}
+    return RoutedCall(body, read_turn(None), Route("local", "", "small", wire_api, context_window=2000), print)
+
+
+def sse(*events):
+    return b"".join(each if isinstance(each, bytes) else f"data: {json.dumps(each)}\n\n".encode() for each in events)
+
+
+def raised(*events, **options):
+    call = started(**options)
+    call.feed(sse(*events))
+    return call.take_events() + call.ending()
+
+
+def delta(finish=None, **fields):
+    return {"choices": [{"delta": fields, "finish_reason": finish}]}
+
+
+def piece(index=None, call_id=None, name=None, arguments=None):
+    return delta(tool_calls=[{"index": index, "id": call_id, "function": {"name": name, "arguments": arguments}}])
+
+
+def item_event(stage, index=None, **item):
+    return {"type": f"response.output_item.{stage}", "output_index": index, "item": item}
+
+
+def calls_in(events):
+    calls = [item for item in output_items(events) if "call_id" in item]
+    assert len({call["call_id"] for call in calls if call["call_id"]}) == len(calls)
+    return [(call["name"], call["arguments"]) for call in calls]
+
+
+STOP = delta("stop")
+COMPLETED = {"type": "response.completed", "response": {"output": []}}
+TWO_CALLS = {
+    "interleaved": [
+        *(piece(0, "x", "ls"), piece(1, "y", "ls", B[:3]), piece(0, arguments=A[:5])),
+        *(piece(1, arguments=B[3:]), piece(0, arguments=A[5:])),
+    ],
+    "all with index 0": [piece(0, "x", "ls", A), piece(0, "y", "ls", B)],
+    "without ids": [piece(0, None, "ls", A), piece(1, "", "ls", B)],
+    "with one id": [piece(0, "x", "ls", A), piece(1, "x", "ls", B)],
+    "with one id and one index": [
+        piece(0, "x", "ls"),
+        piece(0, arguments=A),
+        piece(0, "x", "ls"),
+        piece(0, arguments=B),
+    ],
+    "with neither": [piece(name="ls", arguments=A[:4]), piece(arguments=A[4:]), piece(name="ls", arguments=B)],
+    "by id alone": [piece(None, "x", "ls"), piece(None, "y", "ls"), piece(None, "x", None, A), piece(None, "y", "", B)],
+    "named in each fragment": [
+        *(piece(0, "x", "ls", A[:4]), piece(0, "x", "ls", A[4:]), piece(0, "x", "ls", "")),
+        piece(1, "y", "ls", B),
+    ],
+    "a new id for each fragment": [piece(0, "1", "ls", A[:4]), piece(0, "2", None, A[4:]), piece(1, "3", "ls", B)],
+    "a name in fragments": [piece(0, "x", "l"), piece(0, None, "s"), piece(0, arguments=A), piece(1, "y", "ls", B)],
+    "arguments as objects": [piece(0, "x", "ls", {"path": "a"}), piece(1, "y", "ls", {"path": "b"})],
+}
+
+
+@pytest.mark.parametrize("habit", TWO_CALLS)
+def test_two_chat_calls_stay_two(habit):
+    assert calls_in(raised(*TWO_CALLS[habit], STOP)) == [("ls", A), ("ls", B)]
+
+
+def function(arguments="", **ids):
+    return {"type": "function_call", "name": "ls", "arguments": arguments, **ids}
+
+
+def arguments_delta(text, **place):
+    return {"type": "response.function_call_arguments.delta", "delta": text, **place}
+
+
+TWO_RESPONSES_CALLS = {
+    "only done": [item_event("done", **function(A, call_id="x")), item_event("done", **function(B, call_id="x"))],
+    "interleaved, with one id": [
+        *(item_event("added", index, **function(id="x", call_id="x")) for index in (0, 1)),
+        *(arguments_delta(B, output_index=1, item_id="x"), arguments_delta(A, output_index=0, item_id="x")),
+        *(item_event("done", 1, **function(B, id="x")), item_event("done", 0, **function(A, id="x"))),
+    ],
+    "with no id or index": [
+        *(item_event("added", **function()), arguments_delta(A), item_event("added", **function()), arguments_delta(B)),
+        *(item_event("done", **function(A)), item_event("done", **function(B))),
+    ],
+    "spelled otherwise when done": [
+        *(item_event("added", **function()), arguments_delta('{"path": "a"}'), item_event("done", **function(A))),
+        item_event("done", **function(B)),
+    ],
+    "only in the final response": [],
+}
+
+
+@pytest.mark.parametrize("habit", TWO_RESPONSES_CALLS)
+def test_two_responses_calls_stay_two(habit):
+    final = {"type": "response.completed", "response": {"output": [function(A), function(B)]}}
+    assert calls_in(raised(*TWO_RESPONSES_CALLS[habit], final, wire_api="responses")) == [("ls", A), ("ls", B)]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        ("ls", "", {"name": "ls", "arguments": "{}"}),
+        ("ls", '{"path": ', {"name": "ls", "arguments": '{"path":'}),
+        ("mcp__docs__find", A, {"name": "find", "namespace": "mcp__docs"}),
+        ("mcp__docs.find", A, {"name": "find", "namespace": "mcp__docs"}),
+        ("functions.patch", '{"input":"x\\n"}', {"type": "custom_tool_call", "name": "patch", "input": "x\n"}),
+        ("patch", '{"diff":"x"}', {"input": "x"}),
+        ("patch", "*** Begin", {"input": "*** Begin"}),
+        ("made_up", A, {"type": "function_call", "name": "made_up"}),
+    ],
+)
+def test_a_call_becomes_the_item_that_codex_runs(name, arguments, expected):
+    [item] = output_items(raised(delta(content="\n\n"), piece(0, "x", name, arguments), STOP))
+    assert expected.items() <= item.items()
+
+
+def test_reasoning_text_and_arguments_pass_as_they_arrive_but_no_call_is_done_before_the_end():
+    call, seen = started(), []
+    for chunk in (delta(reasoning="Hm", reasoning_content="Hm"), delta(content="Hi"), piece(0, "x", "ls", A), STOP):
+        call.feed(sse(b": PROCESSING\n\n", chunk))
+        events = call.take_events()
+        seen.append([(event["type"].split(".")[1], event["delta"]) for event in events if "delta" in event])
+        assert calls_in(events) == []
+    assert seen == [[("reasoning_text", "Hm")], [("output_text", "Hi")], [("function_call_arguments", A)], []]
+    assert calls_in(call.ending()) == [("ls", A)]
+
+
+def test_reasoning_in_the_middle_does_not_split_the_answer():
+    items = output_items(raised(delta(content="One"), delta(reasoning="Hm"), delta(content=" two"), STOP))
+    assert [(item["type"], text_of(item)) for item in items] == [("message", "One two"), ("reasoning", "Hm")]
+
+
+@pytest.mark.parametrize(
+    ("wire_api", "reply"),
+    [
+        ("chat", [delta(content="Hi"), b"data: [DONE]\n\n"]),
+        ("chat", [delta(content="Hi"), b"data:" + json.dumps(STOP).encode()]),
+        (
+            "chat",
+            [json.dumps({"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]}, indent=1).encode()],
+        ),
+        ("responses", [json.dumps({"object": "response", "output": [message("assistant", "Hi")]}).encode()]),
+        ("responses", [{"type": "response.output_text.delta", "delta": "Hi"}, COMPLETED]),
+    ],
+)
+def test_a_whole_reply_counts_however_it_ends(wire_api, reply):
+    assert [text_of(item) for item in output_items(raised(*reply, wire_api=wire_api))] == ["Hi"]
+
+
+def test_a_text_that_is_cut_off_says_so():
+    incomplete = {"type": "response.incomplete", "response": {"incomplete_details": {"reason": "max_output_tokens"}}}
+    by_chat = raised(delta("length", content="Once"))
+    by_responses = raised({"type": "response.output_text.delta", "delta": "Once"}, incomplete, wire_api="responses")
+    assert [text_of(*output_items(events)) for events in (by_chat, by_responses)] == [f"Once{CUT_OFF}"] * 2
+
+
+def counted(read):
+    counts = {"prompt_tokens": read, "completion_tokens": 7, "prompt_tokens_details": {"cached_tokens": 3}}
+    return {"choices": [], "usage": counts}
+
+
+@pytest.mark.parametrize(
+    ("reply", "code", "said"),
+    [
+        ([piece(0, "x", "ls", A[:5]), delta("length")], Code.REFUSED, "in the middle of a tool call"),
+        ([piece(0, "x", "ls", A[:5]), delta("length"), counted(1993)], Code.OVERFLOW, "output limit"),
+        ([delta("length", reasoning="Hm")], Code.REFUSED, "before it had said anything"),
+        ([delta(content="Half")], Code.PASSING, "before its reply was whole"),
+        ([], Code.PASSING, "before its reply was whole"),
+        ([piece(0, "x", None, A), STOP], Code.PASSING, "without a name"),
+        ([delta("content_filter", content="No")], Code.REFUSED, "content filter"),
+        ([delta(content="Ha"), delta("error") | {"error": {"code": 502, "message": "Gone"}}], Code.PASSING, "Gone"),
+        ([{"error": {"code": 400, "message": "Bad tool"}}, b"data: [DONE]\n\n"], Code.REFUSED, "Bad tool"),
+        ([{"error": "model runner has stopped"}], Code.PASSING, "runner has stopped"),
+        ([b'error: {"code":500,"message":"Context size has been exceeded."}\n\n'], Code.OVERFLOW, "Context size"),
+        ([delta(content="a"), b'data: {"choices": [\n\n', STOP], Code.PASSING, "not JSON"),
+        ([b"<html>Sign in</html>"], Code.REFUSED, "check base_url and wire_api: <html>Sign in"),
+    ],
+)
+def test_a_reply_that_is_not_whole_fails(reply, code, said):
+    with pytest.raises(ProviderError, match=said) as failed:
+        raised(*reply)
+    assert failed.value.code is code
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"type": "error", "code": "server_error", "message": "Gone"},
+        {"type": "response.failed", "response": {"error": {"message": "Gone"}}},
+    ],
+)
+def test_a_responses_stream_fails_with_its_own_words(event):
+    with pytest.raises(ProviderError, match="failed in mid-reply: Gone"):
+        raised(event, wire_api="responses")
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "code", "said"),
+    [
+        (400, {"error": {"message": "Too long", "code": "context_length_exceeded"}}, Code.OVERFLOW, "Too long"),
+        (400, {"error": {"message": "Too long", "type": "exceed_context_size_error"}}, Code.OVERFLOW, "Too long"),
+        (400, {"object": "error", "message": "This model's maximum context length is 8"}, Code.OVERFLOW, "is 8"),
+        (400, {"error": "the input length exceeds the context length"}, Code.OVERFLOW, "input length"),
+        (
+            400,
+            {"error": {"message": "Failed", "metadata": {"raw": "prompt is too long"}}},
+            Code.OVERFLOW,
+            "Failed prompt",
+        ),
+        (400, [{"error": {"message": "Bad schema"}}], Code.REFUSED, "400: Bad schema"),
+        (404, {"detail": "Not Found"}, Code.REFUSED, "404: Not Found"),
+        (429, {"error": {"message": "Slow down"}}, Code.PASSING, "Slow down"),
+        (502, "Bad\ngateway", Code.PASSING, "502: Bad gateway"),
+    ],
+)
+def test_a_refusal_keeps_the_providers_words(status, body, code, said):
+    error = refusal(status, (body if isinstance(body, str) else json.dumps(body)).encode())
+    assert (error.code, said in str(error)) == (code, True)
+
+
+def test_the_counts_are_the_providers_and_only_the_total_is_ever_ours():
+    def usage(*ending, **options):
+        counts = last_response(raised(delta("stop", content="x" * 4000), *ending, **options))["usage"]
+        return counts["input_tokens"], counts["input_tokens_details"]["cached_tokens"], counts["total_tokens"]
+
+    assert usage(counted(1900)) == (1900, 3, 1907)
+    assert usage(counted(100), model="gpt-5.5") == (100, 3, 107)
+    assert usage(counted(1900), model="gpt-5.5") == (1900, 3, 1 << 22)
+    assert usage() == (0, 0, pytest.approx(1200, abs=200))

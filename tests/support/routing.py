@@ -1,0 +1,89 @@
+"""Plays a delegation to the real Codex, through the real proxy, with a route to a scripted provider."""
+
+import contextlib
+import json
+from dataclasses import dataclass, replace
+
+from support.logins import log_in_with_key
+from support.plays import HELPERS, UNSANDBOXED
+from threadtap.codex.catalog import bundled_catalog, with_v1_pinned
+from threadtap.lab.offline import QUIET_CONFIG, CodexRun
+from threadtap.lab.provider import MODEL, Said, ScriptedProvider, scripted_provider
+from threadtap.lab.script import View, run, say
+from threadtap.lab.server import ScriptedServer, scripted_server
+from threadtap.providers.catalog import with_routes
+from threadtap.providers.routes import Route, Routes
+from threadtap.proxy.master import running_proxy
+from threadtap.proxy.settings import ProxySettings
+
+TASK = "Do the routed task."
+PROVIDER_KEY = "pk-provider-5f3a9c1e7b"
+LOCAL = Route("local", "http://127.0.0.1:1/v1", MODEL, key=PROVIDER_KEY)
+
+
+def asking(options=None):
+    """A root that spawns one child, and repeats the status that its wait gives."""
+    options = {"model": "local"} if options is None else options
+    script = f"{HELPERS}text(JSON.stringify(await wait(await spawn({json.dumps(TASK)}, {json.dumps(options)}), 90000)))"
+
+    def model(view: View):
+        outputs = [output for output in view.seen if "Output:" in output]
+        return (
+            say(outputs[-1].partition("Output:")[2].strip())
+            if outputs
+            else run('// @exec: {"yield_time_ms": 90000}\n' + script)
+        )
+
+    return model
+
+
+def in_turn(*replies):
+    """A provider's model that gives these replies in order; the last one repeats."""
+    left = list(replies)
+
+    def model(asked):
+        reply = left.pop(0) if len(left) > 1 else left[0]
+        return Said(reply) if isinstance(reply, str) else reply
+
+    return model
+
+
+@dataclass
+class RoutedPlay:
+    run: CodexRun
+    server: ScriptedServer
+    provider: ScriptedProvider
+    captured: list
+    notices: list
+
+    @property
+    def status(self):
+        """The child's, as the root's wait gave it."""
+        assert self.run.failure == ""
+        return json.loads(self.run.said[-1])
+
+
+def use_built_in_provider(codex, base_url):
+    """It tries WebSocket first, marks its messages, and has the server compact."""
+    log_in_with_key(codex.home)
+    (codex.home / "config.toml").write_text(f'openai_base_url = "{base_url}"\n{QUIET_CONFIG}')
+
+
+def routed_play(codex, child, root=None, *, mode="v1", built_in=True, settings=(), model="gpt-5.6-sol", **route):
+    captured, notices = [], []
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(scripted_server(root or asking()))
+        provider = stack.enter_context(scripted_provider(child))
+        routes = Routes((replace(LOCAL, **{"base_url": provider.base_url} | route),))
+        proxying = ProxySettings(server.base_url, mode, routes=routes)
+        proxy = stack.enter_context(running_proxy(proxying, captured.append, notices.append))
+        catalog = with_routes(bundled_catalog(codex.binary, codex.environment), routes)
+        (path := codex.home / "models.json").write_text(
+            json.dumps(with_v1_pinned(catalog) if mode == "native" else catalog)
+        )
+        (use_built_in_provider if built_in else type(codex).point_at)(codex, proxy.base_url)
+        command = codex.command(model=model, settings=[f"model_catalog_json='{path}'", *settings], flags=UNSANDBOXED)
+        run = codex.run(command, timeout=120)
+    assert (server.faults, provider.faults) == ([], [])
+    assert [each.turn for each in server.exchanges if each.turn.parent_thread_id] == []
+    return RoutedPlay(run, server, provider, captured, notices)
