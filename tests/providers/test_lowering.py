@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from threadtap.errors import ThreadtapError
 from threadtap.lab.provider import MODEL, Said, breaches_of, read_request, stream_of
-from threadtap.providers.call import RoutedCall
-from threadtap.providers.lowering import ITEM_KINDS, LOST_SUMMARY
+from threadtap.providers.call import RoutedCall, RoutedRequest
+from threadtap.providers.lowering import ITEM_KINDS, LOST_SUMMARY, Lowerer
 from threadtap.providers.own_items import compaction_item, for_the_upstream, tasks_to_keep
 from threadtap.providers.routes import Route
 from threadtap.wire.events import output_items
@@ -56,9 +56,10 @@ ITEMS = {
 }
 
 
-def routed(items, wire_api="chat", tools=(), notify=lambda text: None, **route):
+def routed(items, wire_api="chat", tools=(), notify=lambda text: None, lowerer=None, **route):
     body = {"model": "local", "input": items, "tools": [*tools], "prompt_cache_key": "SECRET"}
-    return RoutedCall(body, read_turn(None), Route("local", "", MODEL, wire_api, **route), notify)
+    request = RoutedRequest(Route("local", "", MODEL, wire_api, **route), read_turn(None), body, body)
+    return RoutedCall(request, lowerer or Lowerer(notify), notify)
 
 
 def as_asked(call):
@@ -84,6 +85,13 @@ def test_any_history_is_taken_with_all_its_text_and_nothing_else(items, wire_api
         if "text" in part and isinstance(part, dict)
     ]
     assert [line for line in lines if line not in sent] == []
+
+
+@given(st.lists(st.one_of(*ITEMS.values()), max_size=15), st.lists(st.integers(0, 15), max_size=6), APIS)
+def test_lowering_only_what_is_new_gives_the_same_and_leaves_earlier_requests_alone(items, lengths, wire_api):
+    lowerer = Lowerer(lambda text: None)
+    bodies = [routed(items[:length], wire_api, lowerer=lowerer).body for length in lengths]
+    assert bodies == [routed(items[:length], wire_api).body for length in lengths]
 
 
 @given(

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from threadtap.providers.call import RoutedCall
+from threadtap.providers.call import RoutedCall, RoutedRequest
 from threadtap.providers.failures import Code, ProviderError, refusal
+from threadtap.providers.lowering import Lowerer
 from threadtap.providers.raising import CUT_OFF
 from threadtap.providers.routes import Route
 from threadtap.wire.events import last_response, output_items
@@ -23,7 +24,8 @@ A, B = '{"path":"a"}', '{"path":"b"}'
 
 def started(wire_api="chat", model="local"):
     body = {"model": model, "tools": TOOLS, "input": [message("user", "Go.")]}
-    return RoutedCall(body, read_turn(None), Route("local", "", "small", wire_api, context_window=2000), print)
+    route = Route("local", "", "small", wire_api, context_window=2000)
+    return RoutedCall(RoutedRequest(route, read_turn(None), body, body), Lowerer(print), print)
 
 
 def sse(*events):

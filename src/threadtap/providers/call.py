@@ -1,10 +1,11 @@
 """One routed call, without its I/O: the request to send; then the provider's bytes in, and events for Codex out."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from threadtap.providers.chat import ChatReader, chat_request
 from threadtap.providers.failures import LONGEST_ERROR, Code, ProviderError, failure_in
-from threadtap.providers.lowering import TRIGGER, lower
+from threadtap.providers.lowering import TRIGGER, Lowerer
 from threadtap.providers.own_items import compaction_item, new_id, tasks_to_keep
 from threadtap.providers.pieces import Stop, Text, Usage
 from threadtap.providers.raising import Raising
@@ -25,22 +26,25 @@ FULL = 0.9  # the share of the window at which Codex compacts
 OVER_ANY_WINDOW = 1 << 22
 
 
+@dataclass(frozen=True, slots=True)
+class RoutedRequest:
+    route: Route
+    turn: Turn
+    body: JsonObject  # translated, as for the upstream
+    from_codex: JsonObject  # the body before that
+    secrets: frozenset[str] = frozenset()  # what must not reach the provider
+
+
 class RoutedCall:
-    def __init__(
-        self,
-        body: JsonObject,
-        turn: Turn,
-        route: Route,
-        notify: Callable[[str], None],
-        untranslated: JsonObject | None = None,
-    ) -> None:
+    def __init__(self, request: RoutedRequest, lowerer: Lowerer, notify: Callable[[str], None]) -> None:
+        body, route = request.body, request.route
         self.route, self._notify = route, notify
         self._wants_summary_item = any(item.get("type") == TRIGGER for item in input_items(body)[-1:])
-        self._compacts = self._wants_summary_item or turn.request_kind == "compaction"
+        self._compacts = self._wants_summary_item or request.turn.request_kind == "compaction"
         room = route.context_window * BYTES_PER_TOKEN // TASKS_SHARE
-        self._tasks = tasks_to_keep(input_items(untranslated or body), room) if self._compacts else ""
+        self._tasks = tasks_to_keep(input_items(request.from_codex), room) if self._compacts else ""
         self._codex_knows_window = body.get("model") == route.name
-        self._lowered = lower(body, route, notify, compacts=self._compacts)
+        self._lowered = lowerer.lower(body, route, request.secrets, compacts=self._compacts)
         is_chat = route.wire_api == "chat"
         self.body = (chat_request if is_chat else responses_request)(self._lowered, route.model)
         self._reader = ChatReader() if is_chat else ResponsesReader()

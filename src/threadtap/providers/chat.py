@@ -15,9 +15,7 @@ from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, 
 def chat_request(lowered: Lowered, model: str) -> JsonObject:
     system = "\n\n".join(lowered.conversation.system)
     messages: list[JsonObject] = [{"role": "system", "content": system}] if system else []
-    for message in lowered.conversation.messages:
-        messages.append(_message(message))
-        messages += [{"role": "tool", "tool_call_id": call.id, "content": call.output} for call in message.calls]
+    messages += lowered.conversation.spelled(_messages)
     body = {"model": model, "messages": messages, "stream": True, "stream_options": {"include_usage": True}}
     if lowered.functions:
         body["tools"] = [{"type": "function", "function": function} for function in lowered.functions]
@@ -27,15 +25,16 @@ def chat_request(lowered: Lowered, model: str) -> JsonObject:
     return body
 
 
-def _message(message: Message) -> JsonObject:
+def _messages(message: Message) -> list[JsonObject]:
     content = [*map(_part, message.parts)] if message.has_images else message.text
     if not message.calls:
-        return {"role": message.role, "content": content}
+        return [{"role": message.role, "content": content}]
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         for call in message.calls
     ]
-    return {"role": message.role, "content": content or None, "tool_calls": calls}
+    outputs = [{"role": "tool", "tool_call_id": call.id, "content": call.output} for call in message.calls]
+    return [{"role": message.role, "content": content or None, "tool_calls": calls}, *outputs]
 
 
 def _part(part: Part) -> JsonObject:

@@ -6,8 +6,11 @@ each call to have an id of its own, and exactly one output, straight after the m
 
 import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
+
+from threadtap.wire.jsondata import JsonObject
 
 CALL_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
 NO_OUTPUT = "This call was interrupted before it gave any output."
@@ -41,6 +44,7 @@ class Message:
     parts: list[Part] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     is_answered: bool = False  # one of its calls has an output, so what the assistant says next is a new message
+    spelled: list[JsonObject] | None = None  # as the API has it, until it changes
 
     @property
     def text(self) -> str:
@@ -89,15 +93,23 @@ class Conversation:
             self.say("user", [f"More output of the call {call.id}:\n{text}"])
             return
         call.outputs.append(text)
-        message.is_answered = True
+        message.is_answered, message.spelled = True, None
 
-    def end(self) -> None:
-        """A server would take a last message of the assistant's for the start of its reply."""
+    def spelled(self, spell: Callable[[Message], list[JsonObject]]) -> list[JsonObject]:
+        """Its messages, as the items of an API."""
+        items: list[JsonObject] = []
+        for message in self.messages:
+            if message.spelled is None:
+                message.spelled = spell(message)
+            items += message.spelled
+        # A server would take a last message of the assistant's for the start of its reply.
         if not self.messages or (self.messages[-1].role == "assistant" and not self.messages[-1].calls):
-            self.say("user", [GO_ON])
+            items += spell(Message("user", [GO_ON]))
+        return items
 
     def _open_message(self, role: Role) -> Message:
         if self.messages and (last := self.messages[-1]).role == role and not last.is_answered:
+            last.spelled = None
             return last
         self.messages.append(message := Message(role))
         if role == "assistant":

@@ -4,7 +4,7 @@ The result is built from an allow-list. So what belongs to the parent's provider
 ids, metadata, the cache key, encrypted reasoning.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from threadtap.errors import ThreadtapError
@@ -13,9 +13,12 @@ from threadtap.providers.own_items import summary_in
 from threadtap.providers.routes import Route
 from threadtap.providers.tools import SEARCH, Toolbox, arguments_of
 from threadtap.wire.agent_calls import read_agent_call
+from threadtap.wire.deltas import PREVIOUS
+from threadtap.wire.echoes import Echoes
 from threadtap.wire.items import input_items, read_mail, text_of
-from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, to_json
+from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, same_json, to_json
 from threadtap.wire.phrases import MODEL_SWITCH_TAG
+from threadtap.wire.recent import Recent
 from threadtap.wire.tools import members
 
 TRIGGER = "compaction_trigger"
@@ -39,34 +42,65 @@ class Lowered:
     answer_format: JsonObject  # the JSON schema that the answer must follow, if any, with its name
 
 
-def lower(body: JsonObject, route: Route, notify: Callable[[str], None], *, compacts: bool = False) -> Lowered:
-    if body.get("previous_response_id") or body.get("input") != input_items(body):
-        raise ThreadtapError("its input is not a whole history of items")
-    lowering = Lowering(body, route, notify)
-    for item in body["input"]:
-        kind = as_text(item.get("type")) or "message"
-        ITEM_KINDS.get(kind, Lowering.unknown)(lowering, item)
-    lowering.conversation.end()
-    answer_format = as_object(as_object(body.get("text")).get("format"))
-    return Lowered(
-        lowering.conversation,
-        lowering.toolbox,
-        functions=[] if compacts else lowering.toolbox.functions,
-        allows_parallel_calls=body.get("parallel_tool_calls") is not False,
-        answer_format={key: answer_format[key] for key in ("name", "schema", "strict") if key in answer_format},
-    )
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """All but the history that decides how its items are lowered."""
+
+    route: Route
+    base_prompt: str
+    functions: list[JsonObject]
+    secrets: frozenset[str]
+
+
+class Lowerer:
+    """Codex sends its whole history with each request, and this lowers only what is new in it."""
+
+    def __init__(self, notify: Callable[[str], None]) -> None:
+        self._notify = notify
+        self._recent: Recent[Lowering] = Recent()
+
+    def lower(self, body: JsonObject, route: Route, secrets: Iterable[str] = (), *, compacts: bool = False) -> Lowered:
+        """`secrets` are blanked: a command that the child ran may have printed a key, or the parent's login."""
+        items = input_items(body)
+        if body.get(PREVIOUS) or body.get("input") != items:
+            raise ThreadtapError("its input is not a whole history of items")
+        toolbox = Toolbox(body, items)
+        setup = Setup(route, _base_prompt(body, items), toolbox.functions, frozenset(secrets))
+        lowering = self._recent.take(lambda earlier: earlier.leads_to(setup, items))
+        lowering = lowering or Lowering(setup, toolbox, self._notify)
+        lowering.read_on(items)
+        self._recent.keep(lowering)
+        answer_format = as_object(as_object(body.get("text")).get("format"))
+        return Lowered(
+            lowering.conversation,
+            lowering.toolbox,
+            functions=[] if compacts else lowering.functions,
+            allows_parallel_calls=body.get("parallel_tool_calls") is not False,
+            answer_format={key: answer_format[key] for key in ("name", "schema", "strict") if key in answer_format},
+        )
 
 
 class Lowering:
-    """A method for each kind of item."""
+    """One thread's history so far, with a method for each kind of item."""
 
-    def __init__(self, body: JsonObject, route: Route, notify: Callable[[str], None]) -> None:
-        self._route, self._notify = route, notify
-        self._base_prompt = _base_prompt(body)
-        self.toolbox = Toolbox(body)
+    def __init__(self, setup: Setup, toolbox: Toolbox, notify: Callable[[str], None]) -> None:
+        self._setup, self._route, self._notify = setup, setup.route, notify
+        self._secrets = Echoes(setup.secrets)
+        self._base_prompt = self._secrets.blank(setup.base_prompt)
+        self._read: list[JsonObject] = []
+        self.toolbox, self.functions = toolbox, self._secrets.blank(toolbox.functions)
         self.conversation = Conversation()
-        if prompt := self._base_prompt if route.instructions is None else route.instructions:
+        if prompt := self._base_prompt if self._route.instructions is None else self._route.instructions:
             self.conversation.instruct([prompt])
+
+    def leads_to(self, setup: Setup, items: list[JsonObject]) -> bool:
+        return same_json(self._read, items[: len(self._read)]) and self._setup == setup
+
+    def read_on(self, items: list[JsonObject]) -> None:
+        gained = [item for item in items[len(self._read) :] if _way_of(item) is not Lowering.stays_behind]
+        for item in self._secrets.blank(gained):
+            _way_of(item)(self, item)
+        self._read = items
 
     def message(self, item: JsonObject) -> None:
         role, parts = item.get("role"), self._parts(item.get("content"))
@@ -162,10 +196,14 @@ ITEM_KINDS: dict[str, Callable[[Lowering, JsonObject], None]] = {
 }
 
 
-def _base_prompt(body: JsonObject) -> str:
+def _way_of(item: JsonObject) -> Callable[[Lowering, JsonObject], None]:
+    return ITEM_KINDS.get(as_text(item.get("type")) or "message", Lowering.unknown)
+
+
+def _base_prompt(body: JsonObject, items: list[JsonObject]) -> str:
     """Without `instructions`, it is the first message. Other instructions open with a tag, or share a message."""
     if instructions := as_text(body.get("instructions")):
         return instructions
-    first = next((item for item in input_items(body) if item.get("type") != "additional_tools"), {})
+    first = next((item for item in items if item.get("type") != "additional_tools"), {})
     is_lone_text = first.get("role") == "developer" and len(as_objects(first.get("content"))) == 1
     return text_of(first) if is_lone_text and not text_of(first).startswith("<") else ""

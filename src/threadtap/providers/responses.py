@@ -23,13 +23,7 @@ ENDINGS = (COMPLETED, INCOMPLETE, "response.failed", "response.done")
 
 
 def responses_request(lowered: Lowered, model: str) -> JsonObject:
-    items: list[JsonObject] = []
-    for message in lowered.conversation.messages:
-        if message.parts:
-            items.append({"type": "message", "role": message.role, "content": _content(message)})
-        for call in message.calls:
-            items.append({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments})
-        items += [{"type": "function_call_output", "call_id": call.id, "output": call.output} for call in message.calls]
+    items = lowered.conversation.spelled(_items)
     body: JsonObject = {"model": model, "input": items, "stream": True, "store": False}
     if system := "\n\n".join(lowered.conversation.system):
         body["instructions"] = system
@@ -39,6 +33,15 @@ def responses_request(lowered: Lowered, model: str) -> JsonObject:
     if lowered.answer_format:
         body["text"] = {"format": {"type": "json_schema", **lowered.answer_format}}
     return body
+
+
+def _items(message: Message) -> list[JsonObject]:
+    items = [{"type": "message", "role": message.role, "content": _content(message)}] if message.parts else []
+    for call in message.calls:
+        items.append({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments})
+    return items + [
+        {"type": "function_call_output", "call_id": call.id, "output": call.output} for call in message.calls
+    ]
 
 
 def _content(message: Message) -> list[JsonObject]:

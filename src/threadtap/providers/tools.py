@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, embedded_object, to_json
 from threadtap.wire.tools import DEFAULT_NAMESPACE, members
 
@@ -41,11 +40,11 @@ class Tool:
 class Toolbox:
     """The tools of one request. Those that only OpenAI's servers can run, such as web search, are left out."""
 
-    def __init__(self, body: JsonObject) -> None:
+    def __init__(self, body: JsonObject, items: list[JsonObject]) -> None:
         self._tools: dict[str, Tool] = {}
         self._names: dict[tuple[str, str], str] = {}
         functions: dict[str, JsonObject] = {}  # a later declaration replaces an earlier one
-        for namespace, declared in _declarations(body):
+        for namespace, declared in _declarations(body, items):
             tool = Tool(declared["type"], as_text(declared.get("name")) or declared["type"], namespace)
             name = self.name_of(namespace, tool.name)
             self._tools[name] = tool
@@ -97,12 +96,11 @@ def _raw_input(arguments: str) -> str:
     return texts[0] if len(texts) == 1 else arguments
 
 
-def _declarations(body: JsonObject) -> Iterator[tuple[str, JsonObject]]:
+def _declarations(body: JsonObject, items: list[JsonObject]) -> Iterator[tuple[str, JsonObject]]:
     """Each tool that Codex will run, with its namespace.
 
     A forked child's history holds its parent's lists too. In the standard layout, Codex runs none of those tools.
     """
-    items = input_items(body)
     listed = as_objects(body.get("tools")) or _listed_in(items, "additional_tools")
     if any(tool.get("type") == SEARCH for tool in listed):
         listed += _listed_in(items, "tool_search_output")

@@ -12,9 +12,9 @@ from dataclasses import replace
 from mitmproxy import http
 
 from threadtap.errors import ThreadtapError
-from threadtap.providers.call import RoutedCall
+from threadtap.providers.call import RoutedCall, RoutedRequest
 from threadtap.providers.failures import Code
-from threadtap.providers.lowering import TRIGGER
+from threadtap.providers.lowering import TRIGGER, Lowerer
 from threadtap.providers.offer import offer_text, with_offer
 from threadtap.providers.own_items import for_the_upstream
 from threadtap.providers.routes import PATHS, Routes
@@ -44,6 +44,7 @@ class Router:
     def __init__(self, routes: Routes, client: ProviderClient, notify: Callable[[str], None]) -> None:
         self.routes, self.gateway = routes, Gateway()
         self._client, self._notify = client, notify
+        self._lowerer = Lowerer(notify)
         self._offer = offer_text(routes)
         self._routed_roots: deque[str] = deque(maxlen=MOST_ROUTED_ROOTS)
         self._keys = routes.credentials
@@ -86,13 +87,12 @@ class Router:
         is_compact = request.path.partition("?")[0].rstrip("/").endswith("/compact")
         if is_compact:
             body = body | {"input": [*input_items(body), {"type": TRIGGER}]}
-        call = RoutedCall(body, routed.turn, route, self._notify, draft.request.body)
-        # A command that the child ran may have printed a key, or the file that holds the parent's login.
-        secrets = Echoes([*self._keys, *_parents_secrets(draft.request)])
-        lowered = secrets.blank(call.body)
-        data = encode_within_nesting(lowered, "its body")
-        draft.forwarded = Request("POST", route.url(PATHS[route.wire_api]), (*headers_for(route).items(),), lowered)
-        delivery = Delivery(call, data, draft, self._client, secrets, self._notify)
+        secrets = frozenset(self._keys | _parents_secrets(draft.request))
+        asked = RoutedRequest(route, routed.turn, body, draft.request.body or {}, secrets)
+        call = RoutedCall(asked, self._lowerer, self._notify)
+        data = encode_within_nesting(call.body, "its body")
+        draft.forwarded = Request("POST", route.url(PATHS[route.wire_api]), (*headers_for(route).items(),), call.body)
+        delivery = Delivery(call, data, draft, self._client, Echoes(secrets), self._notify)
         if is_compact:
             return functools.partial(delivery.compacted, kept=_outlasting_compaction(draft.request.body))
         return functools.partial(delivery.stream, rewriter=routed.rewriter)
