@@ -97,9 +97,9 @@ class Lowering:
         return same_json(self._read, items[: len(self._read)]) and self._setup == setup
 
     def read_on(self, items: list[JsonObject]) -> None:
-        gained = [item for item in items[len(self._read) :] if _way_of(item) is not Lowering.stays_behind]
+        gained = [item for item in items[len(self._read) :] if item.get("type") != "reasoning"]  # spares a long scan
         for item in self._secrets.blank(gained):
-            _way_of(item)(self, item)
+            ITEM_KINDS.get(item.get("type") or "message", Lowering.unknown)(self, item)
         self._read = items
 
     def message(self, item: JsonObject) -> None:
@@ -127,7 +127,10 @@ class Lowering:
 
     def output(self, item: JsonObject) -> None:
         """Few servers take an image in a tool's output, and all that take images do so from the user."""
-        parts = self._parts(item.get("output"))
+        if isinstance(output := item.get("output"), str):
+            self.conversation.answer(as_text(item.get("call_id")), output)
+            return
+        parts = self._parts(output)
         texts = [part if isinstance(part, str) else "[an image, which follows]" for part in parts]
         self.conversation.answer(as_text(item.get("call_id")), "\n".join(texts))
         if images := [part for part in parts if isinstance(part, Image)]:
@@ -194,10 +197,6 @@ ITEM_KINDS: dict[str, Callable[[Lowering, JsonObject], None]] = {
     "reasoning": Lowering.stays_behind,
     "web_search_call": Lowering.stays_behind,  # what it found is only on the server that searched
 }
-
-
-def _way_of(item: JsonObject) -> Callable[[Lowering, JsonObject], None]:
-    return ITEM_KINDS.get(as_text(item.get("type")) or "message", Lowering.unknown)
 
 
 def _base_prompt(body: JsonObject, items: list[JsonObject]) -> str:
