@@ -49,14 +49,15 @@ class _Credential:
         # signs, and a plain scan for them spares nearly all text the pattern, which is many times slower.
         plain = max(re.findall("[A-Za-z0-9]+", text), key=len, default="")
         escaped = "".join(f"%{byte:02x}" for byte in text.encode()[:2])
-        self._signs = {sign.encode() for sign in (plain, escaped, escaped.upper())}
+        self._plain_sign, self._escaped_signs = plain.encode(), {escaped.encode(), escaped.upper().encode()}
 
     @functools.cached_property
     def pattern(self) -> re.Pattern[str]:
         return re.compile("".join(map(_spellings, self._text)))
 
     def may_be_in(self, encoded: bytes) -> bool:
-        return any(sign in encoded for sign in self._signs)
+        # The search for one byte is the fastest by far.
+        return self._plain_sign in encoded or (b"%" in encoded and any(sign in encoded for sign in self._escaped_signs))
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Of each echo, and of the start of one with which the text ends."""
