@@ -1,76 +1,126 @@
-"""What the page shows of one exchange. Items and tools are given once, and pointed at."""
+"""What the page shows of one exchange."""
 
-from dataclasses import replace
-from typing import Any
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
 from threadtap.analysis.classify import Classification
-from threadtap.analysis.diff import Change, diff_sides
 from threadtap.analysis.headlines import headline, outcome
-from threadtap.analysis.item_text import item_text, item_title
-from threadtap.analysis.tokens import Sighting, TokenFinder, item_tokens, masked, masked_text
-from threadtap.formats.threadtap_json import SharedValues
-from threadtap.wire.agent_calls import PROXY_CALL
-from threadtap.wire.events import failure, output_items, usage
+from threadtap.analysis.tokens import TokenFinder, masked, masked_text
+from threadtap.viewer.changes import USAGE, changes_since, rewrites
+from threadtap.viewer.events import shown_events
+from threadtap.viewer.outcome import outcome_of
+from threadtap.viewer.requests import ReadSide, conversation_side, read_side
+from threadtap.viewer.shared import Link, Shared
+from threadtap.viewer.values import token_json
+from threadtap.wire.events import usage
 from threadtap.wire.exchange import Exchange, Side
-from threadtap.wire.items import input_items, text_of
-from threadtap.wire.jsondata import JsonObject, as_object, as_text
-from threadtap.wire.phrases import SETTING_OPENINGS
-from threadtap.wire.placeholders import opens_with
-from threadtap.wire.tools import TOOL_LIST_ITEMS, tool_lists
+from threadtap.wire.jsondata import JsonObject
 
-ECHOED = ("instructions", "tools")  # a reply's events repeat them
-MOST_EVIDENCE, MOST_CHANGES, MOST_LINES = 6, 60, 200
+MOST_EVIDENCE = 6
+COPIED = ("id", "local", "transport", "origin", "duration_ms")
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """One side of a request that has been given to the page."""
+
+    exchange: str
+    read: ReadSide
+    items: Link
+
+
+@dataclass(slots=True)
+class Thread:
+    """What a thread's next request is read against."""
+
+    client: Shown | None = None  # of its latest exchange, bridge steps included
+    called: Shown | None = None  # Codex's side of its latest model call
+    server: Shown | None = None  # and the server's
+    rewritten_items: Link = None  # how those two differ
 
 
 class Details:
-    def __init__(self) -> None:
-        self._values = SharedValues()
-        self._first_seen: list[str] = []
+    """Is given each thread's exchanges in order."""
 
-    def of(self, exchange: Exchange, found: Classification, previous: Exchange | None) -> JsonObject:
-        """`previous` is the thread's request before this one."""
-        server = exchange.server or exchange.client
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._threads: defaultdict[tuple[str, str], Thread] = defaultdict(Thread)
+
+    def of(self, exchange: Exchange, found: Classification) -> JsonObject:
+        thread = self._threads[exchange.session, exchange.turn.thread_id]
         # A bridge step never reached the server, so it is compared on Codex's side.
-        earlier = previous and (previous.client if exchange.local else previous.server or previous.client)
-        changes = diff_sides(Side(earlier.request), Side(server.request)) if earlier else []
-        detail = {
-            **{name: getattr(exchange, name) for name in ("id", "local", "transport", "mode", "started_at")},
-            **{name: getattr(exchange, name) for name in ("first_event_ms", "duration_ms")},
+        earlier = thread.client if exchange.local else thread.server
+        client, server = self._advance(thread, exchange)
+        latest = server or client
+        rewritten = self._rewrites(thread, client, server) if server else None
+        return {
+            **{name: getattr(exchange, name) for name in COPIED},
             "headline": headline(found),
             "outcome": outcome(exchange),
-            "failure": masked_text(failure(exchange.client.reply)),
-            "usage": dict(zip(("input", "cached", "output"), usage(server.reply), strict=True)),
-            "client": self._side(exchange.client, found),
-            "server": self._side(exchange.rewritten, found.server) if exchange.rewritten and found.server else None,
-            "tokens": [_token(sighting) for _, sighting in TokenFinder().find(_without_history(exchange))],
-            "previous": previous and previous.id,
-            "changes": [_change(change) for change in changes[:MOST_CHANGES]],
-            "more_changes": max(0, len(changes) - MOST_CHANGES),
+            "failure": outcome_of(exchange).reason,
+            "provider": provider_of(exchange),
+            "usage": dict(zip(USAGE, usage(latest.read.side.reply), strict=True)),
+            "conversation": conversation_side(exchange),
+            "client": self._side(client, found),
+            "server": self._side(server, found.server or found) if exchange.rewritten and server else None,
+            "rewrites": rewritten if exchange.rewritten else None,
+            "tokens": [token_json(sighting) for _, sighting in TokenFinder().find(_without_history(exchange))],
+            "previous": earlier and earlier.exchange,
+            "changes": self._shared.changes(changes_since(earlier.read, latest.read) if earlier else ()),
         }
-        self._first_seen += [exchange.id] * (len(self._values.distinct) - len(self._first_seen))
-        return detail
 
-    def values(self) -> list[JsonObject]:
-        return [_value(*pair) for pair in zip(self._values.distinct, self._first_seen, strict=True)]
+    def recall(self, previous: Exchange) -> None:
+        """For showing one exchange alone: the request before it, which is not shown itself."""
+        self._advance(self._threads[previous.session, previous.turn.thread_id], previous)
 
-    def _side(self, side: Side, found: Classification) -> JsonObject:
-        request, reply, body = side.request, side.reply, side.request.body or {}
-        instructions = [{"type": "instructions", "content": body["instructions"]}] if body.get("instructions") else []
-        apart = (*ECHOED, "input") if isinstance(body.get("input"), list) else ECHOED
+    def _advance(self, thread: Thread, exchange: Exchange) -> tuple[Shown, Shown | None]:
+        thread.client = self._show(exchange, exchange.client, thread.client)
+        if exchange.server is None:
+            return thread.client, None
+        thread.server = self._show(exchange, exchange.server, thread.server)
+        return thread.client, thread.server
+
+    def _show(self, exchange: Exchange, side: Side, earlier: Shown | None) -> Shown:
+        read = read_side(side, earlier.read if earlier else None)
+        before = earlier.items if earlier and read.extends else None
+        return Shown(exchange.id, read, self._shared.chain(before, self._shared.values.slices(read.gained)))
+
+    def _rewrites(self, thread: Thread, client: Shown, server: Shown) -> JsonObject:
+        """Where both histories have only grown since the last model call, only what they gained is compared."""
+        called = read_side(client.read.side, thread.called.read if thread.called else None)
+        only_gained = called.extends and server.read.extends
+        found = rewrites(called, server.read, only_gained=only_gained)
+        before = thread.rewritten_items if only_gained else None
+        thread.called, thread.rewritten_items = client, self._shared.chain(before, self._shared.changes(found.items))
+        return {
+            "settings": self._shared.changes(found.settings),
+            "items": thread.rewritten_items,
+            "reply": self._shared.changes(found.reply),
+        }
+
+    def _side(self, shown: Shown, found: Classification) -> JsonObject:
+        read, values = shown.read, self._shared.values
+        request, reply = read.side.request, read.side.reply
         return {
             "request_line": f"{request.method} {request.url}",
             "headers": masked(dict(request.headers)),
-            "parameters": masked({name: value for name, value in body.items() if name not in apart}),
+            "parameters": masked({name: value for name, value in read.parameters.items() if name != "instructions"}),
             "request_text": masked_text(request.text),
-            "items": self._values.slices([*instructions, *input_items(body)]),
-            "tools": self._values.slices([tool for _, tools in tool_lists(body) for tool in tools]),
-            "output": self._values.slices(output_items(reply.events)),
+            "instructions": values.slices(read.instructions),
+            "items": shown.items,
+            "tools": values.slices(read.tools),
+            "output": values.slices(read.output),
             "status": reply.status,
             "reply_headers": masked(dict(reply.headers)),
-            "events": [masked(_without_echoes(event)) for event in reply.events],
+            "events": shown_events(reply.events),
             "reply_text": masked_text(reply.text),
             "verdicts": _verdicts(found),
         }
+
+
+def provider_of(exchange: Exchange) -> str | None:
+    routing = exchange.routing
+    return f"{routing.model} at {routing.provider}" if routing else None
 
 
 def _verdicts(found: Classification) -> list[tuple[str, str, list[str]]]:
@@ -92,39 +142,3 @@ def _without_history(exchange: Exchange) -> Exchange:
     request = exchange.client.request
     request = replace(request, body={**(request.body or {}), "input": None, "tools": None})
     return replace(exchange, client=Side(request, exchange.client.reply), rewritten=None)
-
-
-def _without_echoes(event: JsonObject) -> JsonObject:
-    response = as_object(event.get("response"))
-    echoes = {name: "(as in the request)" for name in ECHOED if response.get(name)}
-    return event | {"response": response | echoes} if echoes else event
-
-
-def _token(sighting: Sighting) -> JsonObject:
-    return sighting.token.as_json() | {"position": sighting.position, "holder": sighting.holder}
-
-
-def _change(change: Change) -> JsonObject:
-    whole = as_object(change.after or change.before)
-    is_whole_item = change.section == "item" and change.change != "changed"
-    sign = "+" if change.change == "added" else "-"
-    lines = [f"{sign} {line}" for line in item_text(whole).split("\n")] if is_whole_item else list(change.lines())
-    lines[MOST_LINES:] = [f"  … {len(lines) - MOST_LINES:,} more lines"] * (len(lines) > MOST_LINES)
-    return {"section": change.section, "change": change.change, "name": change.name, "lines": lines}
-
-
-def _is_preamble(item: JsonObject) -> bool:
-    is_setting = item.get("role") == "user" and opens_with(text_of(item), SETTING_OPENINGS)
-    return is_setting or item.get("role") in ("developer", "system") or item.get("type") in (*TOOL_LIST_ITEMS, *ECHOED)
-
-
-def _value(value: Any, exchange: str) -> JsonObject:
-    return {
-        "title": item_title(value),
-        "text": item_text(value) if "description" not in value else "",
-        "json": masked(value),
-        "tokens": [_token(sighting) for sighting in item_tokens(value)],
-        "bridge": as_text(value.get("call_id")).startswith(PROXY_CALL),
-        "preamble": _is_preamble(value),
-        "exchange": exchange,
-    }

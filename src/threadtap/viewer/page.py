@@ -2,51 +2,82 @@
 
 import base64
 import hashlib
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from importlib.resources import files
 
 from threadtap.analysis.classify import classify_all
-from threadtap.store.database import Store
+from threadtap.analysis.usage import Prices
+from threadtap.viewer.accounts import Accounts
 from threadtap.viewer.detail import Details
-from threadtap.viewer.overview import overview, session_list
+from threadtap.viewer.overview import Overview
+from threadtap.viewer.search import Messages
+from threadtap.viewer.sessions import exported_session
+from threadtap.viewer.shared import Shared
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.jsondata import JsonObject, to_json
 
-SCRIPTS = ("dom.js", "source.js", "timeline.js", "exchange.js", "app.js")
+ASSETS = files(__package__) / "assets"
+IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
 
 
-def page(data: JsonObject | None = None) -> str:
-    """Without `data`, the page asks the server that it came from."""
-    assets = files(__package__) / "assets"
-    script = "\n".join((assets / name).read_text(encoding="utf-8") for name in SCRIPTS)
-    style = (assets / "style.css").read_text(encoding="utf-8")
-    connect = "'none'" if data else "'self'"
-    return (
-        (assets / "page.html")
-        .read_text(encoding="utf-8")
-        .format(
-            policy=f"default-src 'none'; script-src {_pin(script)}; style-src {_pin(style)}; img-src data:; "
-            f"connect-src {connect}; base-uri 'none'; form-action 'none'",
-            style=style,
-            script=script,
-            data=to_json(data).replace("<", "\\u003c"),
-        )
-    )
+def served_page(file: str) -> str:
+    """It asks the server that it came from. `file` names what is shown, unless that is the store."""
+    return _page({"file": file}, connect="'self'")
 
 
 def offline_page(exchanges: Sequence[Exchange], about: str) -> str:
-    details, opened = Details(), {}
-    latest: dict[tuple[str, str | None, bool], Exchange] = {}  # by thread, and whether bridge steps count
+    shared, messages, prices = Shared(), Messages(), Prices.load()
+    details, opened = Details(shared), {}
+    overviews: defaultdict[str, Overview] = defaultdict(lambda: Overview(Accounts(prices)))
+    members: defaultdict[str, list[Exchange]] = defaultdict(list)
     for exchange, found in zip(exchanges, classify_all(exchanges), strict=True):
-        opened[exchange.id] = details.of(exchange, found, latest.get((exchange.session, found.thread, exchange.local)))
-        for with_steps in {True, exchange.local}:
-            latest[exchange.session, found.thread, with_steps] = exchange
-    with Store.in_memory(exchanges) as store:
-        sessions = session_list(store, limit=None)
-        overviews = {session["id"]: overview(store, session["id"]) for session in sessions}
-    return page(
-        {"about": about, "sessions": sessions, "overviews": overviews, "details": opened, "values": details.values()}
+        opened[exchange.id] = details.of(exchange, found)
+        overviews[exchange.session].add(exchange)
+        members[exchange.session].append(exchange)
+        messages.add(exchange)
+    sessions = {id: exported_session(own) for id, own in members.items()}
+    drawn = {id: overview.as_json() for id, overview in overviews.items()}
+    labels = {(id, agent["thread"] or ""): agent["label"] for id in drawn for agent in drawn[id]["agents"]}
+    findable = [
+        message.place(labels.get((message.session, message.thread), ""), sessions[message.session].title)
+        | {"value": shared.values.index(message.item)}
+        for message in messages.latest_first()
+    ]
+    data = {
+        "about": about,
+        "sessions": list(sessions.values()),
+        "overviews": drawn,
+        "details": opened,
+        "messages": findable,
+        "shared": shared.as_json(),
+    }
+    return _page(data, connect="'none'")
+
+
+def _page(data: JsonObject, connect: str) -> str:
+    script, style = _bundled("app.js", set()), _asset("style.css")
+    return _asset("page.html").format(
+        policy=f"default-src 'none'; script-src {_pin(script)}; style-src {_pin(style)}; img-src data:; "
+        f"connect-src {connect}; base-uri 'none'; form-action 'none'",
+        style=style,
+        script=script,
+        data=to_json(data).replace("<", "\\u003c"),
     )
+
+
+def _bundled(name: str, included: set[str]) -> str:
+    """A module after all that it imports, as one module. So no two files may declare the same top-level name."""
+    if name in included:
+        return ""
+    included.add(name)
+    source = _asset(name)
+    return "".join(_bundled(imported, included) for imported in IMPORT.findall(source)) + IMPORT.sub("", source)
+
+
+def _asset(name: str) -> str:
+    return (ASSETS / name).read_text(encoding="utf-8")
 
 
 def _pin(source: str) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-from dataclasses import asdict
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -10,13 +9,10 @@ from urllib.parse import parse_qsl, quote
 
 import orjson
 
-from threadtap.analysis.classify import classify_all
 from threadtap.errors import ThreadtapError
 from threadtap.store.database import Store
-from threadtap.viewer.detail import Details
-from threadtap.viewer.overview import overview, session_list
-from threadtap.viewer.page import page
-from threadtap.wire.jsondata import JsonObject
+from threadtap.viewer.answers import Answers
+from threadtap.viewer.page import served_page
 
 HOST = "127.0.0.1"
 HEADERS = {
@@ -29,12 +25,14 @@ HEADERS = {
 
 
 class Viewer(ThreadingHTTPServer):
-    def __init__(self, store: Store, port: int = 0) -> None:
+    def __init__(self, store: Store, port: int = 0, file: str = "") -> None:
+        """`file` names what the store was read from, unless it is the one that proxies write to."""
         try:
             super().__init__((HOST, port), _Handler)
         except OSError as error:
             raise ThreadtapError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
-        self.store, self.secret = store, secrets.token_urlsafe(18)
+        self.answers, self.file = Answers(store), file
+        self.secret = secrets.token_urlsafe(18)
         self.hosts = [f"{name}:{self.server_port}" for name in (HOST, "localhost")]
 
     def url(self, session: str = "", exchange: str | None = None) -> str:
@@ -43,30 +41,6 @@ class Viewer(ThreadingHTTPServer):
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """Only a browser that has gone away gets here."""
-
-    def answer(self, route: str, query: dict[str, str]) -> object:
-        match route:
-            case "sessions":
-                return session_list(self.store, query.get("id", ""))
-            case "overview":
-                return overview(self.store, query.get("id", ""))
-            case "exchange":
-                return self._exchange(query.get("id", ""))
-            case "search":
-                return [asdict(hit) for hit in self.store.search(query.get("q", ""))]
-        raise ThreadtapError("there is no such page")
-
-    def _exchange(self, id: str) -> JsonObject:
-        exchange, details = self.store.exchange(id), Details()
-        thread_id = exchange.turn.thread_id
-        thread = [each for each in self.store.summaries(exchange.session) if each.thread == thread_id]
-        earlier = thread[: [each.id for each in thread].index(id)]
-        comparable = [each for each in earlier if exchange.local or not each.local]
-        previous = self.store.exchange(comparable[-1].id) if comparable else None
-        # The thread's ends settle what this request leaves open.
-        witnesses = [self.store.exchange(each.id) for each in (thread[0], thread[-1])]
-        detail = details.of(exchange, classify_all([exchange, *witnesses])[0], previous)
-        return {"detail": detail, "values": details.values()}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -82,10 +56,10 @@ class _Handler(BaseHTTPRequestHandler):
         elif not slash or not secrets.compare_digest(secret.encode(), self.server.secret.encode()):
             self._send(HTTPStatus.FORBIDDEN, "text/plain", b"Open the whole address that `threadtap view` printed.")
         elif not route:
-            self._send(HTTPStatus.OK, "text/html", page().encode())
+            self._send(HTTPStatus.OK, "text/html", served_page(self.server.file).encode())
         else:
             try:
-                data = orjson.dumps(self.server.answer(route, dict(parse_qsl(query))))
+                data = orjson.dumps(self.server.answers.answer(route, dict(parse_qsl(query))))
             except Exception as error:
                 self._send(HTTPStatus.BAD_REQUEST, "text/plain", str(error).encode())
             else:

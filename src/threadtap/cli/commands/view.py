@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -27,9 +28,10 @@ def view(
 
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(source_reader().open(sources)) if sources else None
-        store = source.store if source else stack.enter_context(Store.open())
+        store = source.surroundings if source else stack.enter_context(Store.open())
         store.sessions(limit=1)  # a store that cannot be read is an error here, not in the page
-        viewer = stack.enter_context(Viewer(store, port))
+        file = ", ".join(Path(name).name for name in sources or ()) if source and not source.stored else ""
+        viewer = stack.enter_context(Viewer(store, port, file))
         url = viewer.url(source.sessions[-1], source.exchange) if source else viewer.url()
         say(url)
         warn("whoever has this address can read your captures. Ctrl-C stops the viewer.")

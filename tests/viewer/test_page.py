@@ -1,44 +1,20 @@
-"""The viewer, in real Chromium."""
+"""The page as a whole: as the commands give it, and what it keeps out."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from support.proxy import listening, serve
+from support.proxy import listening
 from threadtap.lab.delegator import TASK
-from threadtap.lab.server import scripted_server
 from threadtap.viewer.page import offline_page
 from threadtap.wire.events import response_events
 from threadtap.wire.exchange import Exchange, Reply, Request, Side
 from threadtap.wire.items import message
 
 CAPTURES = Path(__file__).parents[2] / "captures"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        program = shutil.which("chromium") or playwright.chromium.executable_path
-        if not Path(program).exists():
-            pytest.skip("no Chromium: install it, or run `playwright install chromium`")
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        yield playwright.chromium.launch(executable_path=program, args=offline)
-
-
-@pytest.fixture
-def page(browser):
-    page, faults = browser.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda said: "ERR_CONNECTION" in said.text or faults.append(said.text))
-    page.on("request", lambda asked: asked.url.startswith(("file:", "http://127.0.0.1:")) or faults.append(asked.url))
-    expect.set_options(timeout=20_000)
-    yield page
-    page.close()
-    assert faults == []
 
 
 @pytest.fixture(params=["live", "offline"])
@@ -88,16 +64,6 @@ def test_a_translated_session_by_mouse_and_keys(page, address):
     page.keyboard.press("Escape")
     page.keyboard.press("t")
     expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 28)")
-
-
-def test_it_follows_a_session_that_starts_after_it(page, codex):
-    with listening("view", "--no-open") as viewer, scripted_server() as server, serve(server.base_url) as proxy:
-        page.goto(viewer.url)
-        expect(page.locator("#exchange")).to_contain_text("Nothing is stored yet")
-        codex.point_at(proxy.url)
-        codex.run(codex.command())
-        expect(page.locator(".card.answer")).to_have_count(2)
-        expect(page.locator("#sessions")).to_contain_text("2 agents")
 
 
 def test_only_the_printed_address_opens_it():
