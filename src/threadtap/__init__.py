@@ -7,11 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from threadtap.analysis.activity import Action, list_activity
     from threadtap.analysis.classify import Classification, classify
     from threadtap.analysis.classify.forms import Form
+    from threadtap.analysis.conversation import Conversation, Step, read_conversation
+    from threadtap.analysis.diff import Change
+    from threadtap.analysis.session_diff import SessionDiff, diff_sessions
     from threadtap.analysis.tokens import read_token
     from threadtap.analysis.tree import build_tree
     from threadtap.analysis.tree.agents import Agent, Event
+    from threadtap.analysis.usage import AgentUsage, CacheMiss, Totals, Waste, measure_usage
     from threadtap.errors import ThreadtapError
     from threadtap.redaction import redact
     from threadtap.sources import open_capture
@@ -19,24 +24,42 @@ if TYPE_CHECKING:
     from threadtap.wire.token import Token
 
 __all__ = [
+    "Action",
     "Agent",
+    "AgentUsage",
+    "CacheMiss",
+    "Change",
     "Classification",
+    "Conversation",
     "Event",
     "Exchange",
     "Form",
     "Reply",
     "Request",
+    "SessionDiff",
     "Side",
+    "Step",
     "ThreadtapError",
     "Token",
+    "Totals",
+    "Waste",
     "build_tree",
     "classify",
+    "diff_sessions",
+    "list_activity",
+    "measure_usage",
     "open_capture",
+    "read_conversation",
     "read_token",
     "redact",
 ]
 
 _NAMES_BY_MODULE = {
+    "analysis.activity": ("Action", "list_activity"),
+    "analysis.conversation": ("Conversation", "Step", "read_conversation"),
+    "analysis.diff": ("Change",),
+    "analysis.session_diff": ("SessionDiff", "diff_sessions"),
+    "analysis.usage": ("AgentUsage", "CacheMiss", "Totals", "Waste", "measure_usage"),
     "analysis.classify": ("Classification", "classify"),
     "analysis.classify.forms": ("Form",),
     "analysis.tokens": ("read_token",),

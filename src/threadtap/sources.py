@@ -77,13 +77,13 @@ class SourceReader:
     @contextmanager
     def open(self, sources: Names) -> Iterator[Source]:
         names = [sources] if isinstance(sources, str) else list(sources or [""])
-        if all(map(_is_file, names)):
+        if all(map(is_file, names)):
             yield _in_memory(self._read(names))
         elif len(names) > 1:
-            files = [name for name in names if _is_file(name)]
+            files = [name for name in names if is_file(name)]
             others = [exchange for name in names if name not in files for exchange in self.exchanges(name)]
             yield _in_memory([*others, *(self._read(files) if files else ())])
-        elif (numbered := NUMBERED.fullmatch(names[0])) and _is_file(numbered[1]):
+        elif (numbered := NUMBERED.fullmatch(names[0])) and is_file(numbered[1]):
             exchanges = self._read([numbered[1]])
             chosen = exchanges[_index(numbered, len(exchanges))]
             yield Source([chosen.session], chosen.id, held=[chosen], picked_from=exchanges)
@@ -102,10 +102,7 @@ class SourceReader:
     def one_exchange(self, source: str | None) -> Exchange:
         exchanges = self.exchanges(source)
         if len(exchanges) > 1:
-            name = source or exchanges[0].session
-            raise ThreadtapError(
-                f"{name} holds {len(exchanges)} exchanges; pick one, as in '{name}#1' or '{name}#-1' for the last"
-            )
+            raise ThreadtapError(several_exchanges(source, exchanges))
         return exchanges[0]
 
     def file_by_file(self, names: Sequence[str]) -> Iterator[list[Exchange]]:
@@ -126,7 +123,12 @@ class SourceReader:
         return exchanges if len(batches) == 1 else sorted(exchanges, key=lambda exchange: exchange.started_at)
 
 
-def _is_file(name: str) -> bool:
+def several_exchanges(source: str | None, exchanges: Sequence[Exchange]) -> str:
+    name = source or exchanges[0].session
+    return f"{name} holds {len(exchanges)} exchanges; pick one, as in '{name}#1' or '{name}#-1' for the last"
+
+
+def is_file(name: str) -> bool:
     return name == "-" or os.path.exists(name)  # noqa: PTH110 (Path takes "" for ".", and raises on a long name)
 
 

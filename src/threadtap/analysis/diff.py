@@ -16,7 +16,9 @@ from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_obj
 from threadtap.wire.metadata import TURN_METADATA
 from threadtap.wire.tools import TOOL_LIST_ITEMS, members, tool_lists
 
-Section = Literal["header", "parameter", "tool", "item", "reply"]
+Section = Literal[
+    "header", "parameter", "tool", "item", "reply", "release", "model", "surface", "instructions", "team", "usage"
+]
 ChangeKind = Literal["added", "removed", "changed"]
 Compared = tuple[Exchange, SideName]
 MOST_PAIRS_COMPARED = 4_000_000  # difflib can take quadratic time; past this the middles count as replaced
@@ -63,12 +65,12 @@ def diff_sides(before: Side, after: Side) -> list[Change]:
     old, new = before.request.body or {}, after.request.body or {}
     changes: list[Change] = []
     if before.request.headers and after.request.headers:
-        changes += _by_name("header", *(_headers(side) for side in (before, after)))
-    changes += _by_name("parameter", _parameters(old), _parameters(new))
-    changes += _by_name("tool", _tools(old), _tools(new))
+        changes += changes_by_name("header", *(_headers(side) for side in (before, after)))
+    changes += changes_by_name("parameter", _parameters(old), _parameters(new))
+    changes += changes_by_name("tool", tools_by_name(old), tools_by_name(new))
     changes += _by_order("item", ".input", input_items(old), input_items(new))
     if before.reply.status and after.reply.status:
-        changes += _by_name("reply", {"status": before.reply.status}, {"status": after.reply.status})
+        changes += changes_by_name("reply", {"status": before.reply.status}, {"status": after.reply.status})
     if before.reply.events and after.reply.events:
         changes += _by_order("reply", "output", output_items(before.reply.events), output_items(after.reply.events))
     return changes
@@ -90,7 +92,7 @@ def _is_history(name: str, value: object) -> bool:
     return name == "input" and isinstance(value, list)
 
 
-def _tools(body: JsonObject) -> JsonObject:
+def tools_by_name(body: JsonObject) -> JsonObject:
     """By qualified name. A later list updates an earlier one."""
     found = {}
     for tool in (tool for _, tools in tool_lists(body) for tool in tools):
@@ -100,7 +102,7 @@ def _tools(body: JsonObject) -> JsonObject:
     return found
 
 
-def _by_name(section: Section, old: JsonObject, new: JsonObject) -> Iterator[Change]:
+def changes_by_name(section: Section, old: JsonObject, new: JsonObject) -> Iterator[Change]:
     for name in (name for name in old | new if _differ(old.get(name, ...), new.get(name, ...))):
         kind: ChangeKind = "added" if name not in old else "removed" if name not in new else "changed"
         before, after = (as_object(masked({name: side.get(name)}))[name] for side in (old, new))

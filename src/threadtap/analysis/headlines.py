@@ -1,13 +1,15 @@
 """An exchange in one line, for logs."""
 
+import re
 from collections.abc import Callable
 
 from threadtap.analysis.classify import Classification, classify
 from threadtap.wire.events import last_response
-from threadtap.wire.exchange import Exchange
+from threadtap.wire.exchange import Exchange, header
 from threadtap.wire.jsondata import as_text
 
 SHORT_ID = 8
+RELEASE = re.compile(r"[^/]*/(\d\S*)")  # in a user agent
 
 
 def describe(exchange: Exchange, judge: Callable[[Exchange], Classification] = classify) -> str:
@@ -46,6 +48,13 @@ def outcome(exchange: Exchange) -> str:
         return f"refused with {reply.status}" if (reply.status or 0) >= 400 else "bridge step"
     status = as_text(last_response(reply.events).get("status"))
     return status or (f"HTTP {reply.status}" if reply.status else "no reply")
+
+
+def release_of(exchange: Exchange) -> str:
+    """Codex's release number, or else how the client calls itself; empty if the capture does not say."""
+    client = header(exchange.client.request.headers, "user-agent")
+    number = RELEASE.match(client)
+    return as_text(exchange.stated.get("cli_version")) or (number[1] if number else client)
 
 
 def _surface(found: Classification) -> str:

@@ -11,11 +11,13 @@ class NewItems:
     """Every request repeats its thread's history. This gives each item once, unless the history is rewritten."""
 
     def __init__(self) -> None:
+        self.was_rewritten = False  # by the latest request, as after a compaction
         self._items: list[object] = []
 
     def of(self, body: JsonObject | None) -> list[JsonObject]:
         items = raw_input(body)
         known = shared_length(self._items, items)
+        self.was_rewritten = known < len(self._items)
         self._items = items or self._items
         return as_objects(items[known:])
 

@@ -38,6 +38,11 @@ def item_text(item: JsonObject) -> str:
     return "\n".join(filter(None, texts)) or ("" if "output" in item or not rest else value_text(rest))
 
 
+def item_gist(item: JsonObject) -> tuple[str, str]:
+    """Equal for an item of a reply and for its copy in the next request, from which Codex drops some fields."""
+    return item_title(item), item_text(item)
+
+
 def tool_names(tools: list[JsonObject]) -> str:
     def name(tool: JsonObject) -> str:
         inside = ", ".join(as_text(member.get("name")) for member in members(tool))

@@ -10,7 +10,10 @@ from threadtap.analysis.headlines import SHORT_ID, outcome
 from threadtap.analysis.tokens import token_records
 from threadtap.analysis.tree import build_tree
 from threadtap.analysis.tree.agents import USER, Agent, Event, all_agents, events_in_order
+from threadtap.analysis.usage.prices import Model
 from threadtap.export import notice
+from threadtap.export.markdown_text import MOST_ROWS, code, table
+from threadtap.export.markdown_work import activity_section, usage_section
 from threadtap.redaction import Include
 from threadtap.text import clipped
 from threadtap.wire.events import usage
@@ -19,18 +22,20 @@ from threadtap.wire.jsondata import as_text
 from threadtap.wire.placeholders import read_redacted_text
 
 LONGEST_LABEL, LONGEST_MESSAGE = 80, 2_000
-MOST_ROWS = 40  # a bug tracker takes some 64,000 characters
 Judged = list[tuple[Exchange, Classification]]
 
 
 def lab_report(exchanges: Sequence[Exchange], include: Include) -> str:
     """Of exchanges that are redacted already."""
     judged = list(zip(exchanges, classify_all(exchanges), strict=True))
-    agents = all_agents(build_tree(exchanges))
+    roots = build_tree(exchanges)
+    agents = all_agents(roots)
     events = events_in_order(agents)
     sections = {
         "Versions": _versions(judged),
         "Threads": _threads(agents, judged),
+        "Activity": activity_section(exchanges, roots),
+        "Usage": usage_section(exchanges, roots),
         "Spawn and task forms": _forms(judged),
         "Tokens": _tokens(exchanges),
         "Sequence": _sequence(agents, events),
@@ -44,34 +49,23 @@ def lab_report(exchanges: Sequence[Exchange], include: Include) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _code(value: object) -> str:
-    """Only a code span keeps a tracker from making links, mentions and markup of a text."""
-    text = " ".join(str(value).split())
-    ticks = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{ticks}{' ' * ('`' in text)}{text}{' ' * ('`' in text)}{ticks}" if text else ""
-
-
-def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """Cells are Markdown already."""
-    lines = [" | ".join(str(cell).replace("|", "\\|") for cell in row) for row in rows]
-    if len(lines) > MOST_ROWS:
-        lines[MOST_ROWS // 2 : -MOST_ROWS // 2] = [f"… {len(lines) - MOST_ROWS:,} more"]
-    yield from (f"| {line} |" for line in (" | ".join(heads), " | ".join(["---"] * len(heads)), *lines))
-    yield ""
-
-
 def _versions(judged: Judged) -> Iterator[str]:
     facts = {
         "Codex": (_release(exchange) for exchange, _ in judged),
-        "Model": (found.model for _, found in judged),
+        "Model": (_model(exchange, found) for exchange, found in judged),
         "Multi-agent version": (found.surface for _, found in judged),
         "Layout": (found.layout for _, found in judged),
         "Transport": (exchange.transport for exchange, _ in judged),
         "Proxy mode": (exchange.mode for exchange, _ in judged if exchange.transport != "rollout"),
         "threadtap": [version("threadtap")],
     }
-    known = ((name, ", ".join(map(_code, dict.fromkeys(filter(None, values))))) for name, values in facts.items())
-    return _table(("What", "Version"), ((name, values or "not recorded") for name, values in known))
+    known = ((name, ", ".join(map(code, dict.fromkeys(filter(None, values))))) for name, values in facts.items())
+    return table(("What", "Version"), ((name, values or "not recorded") for name, values in known))
+
+
+def _model(exchange: Exchange, found: Classification) -> str | None:
+    routing = exchange.routing
+    return str(Model(routing.model, routing.provider)) if routing else found.model
 
 
 def _release(exchange: Exchange) -> str:
@@ -84,15 +78,15 @@ def _threads(agents: Sequence[Agent], judged: Judged) -> Iterator[str]:
         sides = [f"{side.surface} {side.layout or ''}".strip() for side in (found, found.server) if side]
         markers = [str(len(side.encrypted_markers)) for side in (found, found.server) if side]
         timing = "" if exchange.duration_ms is None else f"{exchange.duration_ms:,.0f}"
-        what = (_code(exchange.id[:SHORT_ID]), _code(found.request_kind or ""), " → ".join(sides), " → ".join(markers))
+        what = (code(exchange.id[:SHORT_ID]), code(found.request_kind or ""), " → ".join(sides), " → ".join(markers))
         counts = usage((exchange.server or exchange.client).reply)
-        rows[exchange.session, found.thread or ""].append((*what, _code(outcome(exchange)), timing, *counts))
+        rows[exchange.session, found.thread or ""].append((*what, code(outcome(exchange)), timing, *counts))
     heads = ("Exchange", "Kind", "Surface", "Markers", "Outcome", "ms", "Input", "Cached", "Output")
     for agent in agents:
-        facts = [agent.version, agent.status, _code(agent.model), _code(agent.role), _code(agent.thread)]
-        yield from (f"### {_code(agent.label)}", "", " · ".join(filter(None, facts)), "")
+        facts = [agent.version, agent.status, code(agent.model_label), code(agent.role), code(agent.thread)]
+        yield from (f"### {code(agent.label)}", "", " · ".join(filter(None, facts)), "")
         own = rows.pop((agent.session, agent.thread), None)
-        yield from _table(heads, own) if own else ("The capture holds none of its requests.", "")
+        yield from table(heads, own) if own else ("The capture holds none of its requests.", "")
 
 
 def _forms(judged: Judged) -> Iterable[str]:
@@ -103,15 +97,15 @@ def _forms(judged: Judged) -> Iterable[str]:
                 forms["spawn call", seen_by, call.form, call.message] += 1
             if side and (task := side.child_task):
                 forms["child's task", seen_by, task.form, task.message] += 1
-    rows = [(what, seen_by, _code(form), message, count) for (what, seen_by, form, message), count in forms.items()]
-    return _table(("What", "Seen by", "Form", "Message", "Exchanges"), rows) if rows else ["No agent was spawned."]
+    rows = [(what, seen_by, code(form), message, count) for (what, seen_by, form, message), count in forms.items()]
+    return table(("What", "Seen by", "Form", "Message", "Exchanges"), rows) if rows else ["No agent was spawned."]
 
 
 def _tokens(exchanges: Sequence[Exchange]) -> Iterable[str]:
     records = sorted(token_records((), exchanges), key=lambda record: record["position"] != "agent_message")
     rows = [
         (
-            *(_code(record[name]) for name in ("fingerprint", "position", "holder")),
+            *(code(record[name]) for name in ("fingerprint", "position", "holder")),
             record["issued_at"] or "not Fernet",
             *(record[name] or "" for name in ("decoded_bytes", "ciphertext_bytes")),
             f"{record['plaintext_bytes_min']}-{record['plaintext_bytes_max']}" if record["decoded_bytes"] else "",
@@ -119,7 +113,7 @@ def _tokens(exchanges: Sequence[Exchange]) -> Iterable[str]:
         for record in records
     ]
     heads = ("Fingerprint", "Position", "In", "Issued", "Bytes", "Ciphertext", "Plaintext")
-    return _table(heads, rows) if rows else ["The capture holds no token."]
+    return table(heads, rows) if rows else ["The capture holds no token."]
 
 
 def _gist(event: Event) -> str:
@@ -151,5 +145,5 @@ def _sequence(agents: Sequence[Agent], events: Sequence[Event]) -> Iterator[str]
 def _messages(events: Sequence[Event]) -> Iterator[str]:
     for event in (event for event in events if event.text and not read_redacted_text(event.text)):
         text = clipped(event.text, LONGEST_MESSAGE)
-        yield from (f"{event.kind.capitalize()} from {_code(event.sender)} to {_code(event.recipient)}:", "")
+        yield from (f"{event.kind.capitalize()} from {code(event.sender)} to {code(event.recipient)}:", "")
         yield from (*(f"    {line}" for line in text.splitlines()), "")

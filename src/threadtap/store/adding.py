@@ -7,13 +7,14 @@ import orjson
 
 from threadtap.store.records import LONGEST_BASE_CHAIN, Records
 from threadtap.store.search_index import searchable_text
-from threadtap.wire.authorship import is_typed_by_user
-from threadtap.wire.events import COMPLETED, last_response, output_items
+from threadtap.wire.authorship import is_title_request, is_typed_by_user
+from threadtap.wire.deeds import stated_deeds
+from threadtap.wire.events import COMPLETED, final_answer, last_response, output_items
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.items import input_items, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text
 from threadtap.wire.metadata import Turn
-from threadtap.wire.phrases import ROUTING_OPENING
+from threadtap.wire.phrases import ROUTING_OPENING, TITLE_PROMPT
 
 TITLE_LENGTH = 120
 AGENT_SIGNS = (b"agent", b"collaboration", ROUTING_OPENING.encode(), b"call_tt_")
@@ -87,19 +88,25 @@ def _count(value: object) -> int:
 
 
 def _title(exchange: Exchange) -> str:
+    if is_title_request(exchange):
+        return f"{TITLE_PROMPT}…"  # by which listings know it, also where the prompt is redacted or never came
     said = (text_of(item).strip() for item in input_items(exchange.client.request.body) if is_typed_by_user(item))
     prompt = next(filter(None, said), "")
     return " ".join(searchable_text(prompt[: 10 * TITLE_LENGTH]).split())[:TITLE_LENGTH]
 
 
 def _is_landmark(exchange: Exchange, turn: Turn, gained: list[Any]) -> bool:
-    """Whether it may matter to the story of the agents. Ordinary tool use and the root's own talk do not."""
+    """Whether it may matter to the story of the agents. Ordinary tool use does not."""
     events = (exchange.server or exchange.client).reply.events
     completed = any(event.get("type") == COMPLETED for event in reversed(events))
     if exchange.local or exchange.cut_short or not completed or turn.request_kind not in ("", "turn"):
         return True
     items = as_objects(gained) + output_items(events)
     if turn.parent_thread_id and any("role" in item for item in items):
+        return True
+    if any(map(is_typed_by_user, items)) or final_answer(exchange.client.reply) is not None:
+        return True
+    if any(deed.target for deed in stated_deeds(exchange)):
         return True
     encoded = orjson.dumps(items)
     return any(sign in encoded for sign in AGENT_SIGNS)

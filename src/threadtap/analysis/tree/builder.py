@@ -36,9 +36,10 @@ class TreeBuilder:
     def roots(self, running: Sequence[RunningCall] = ()) -> list[Agent]:
         """The tree so far, which later exchanges leave as it is. `running` are the calls in flight."""
         roots = []
-        for session, threads in self._sessions.items():
-            own = [call for call in running if call.session == session and call.request_kind != "prewarm"]
-            roots += LinkedThreads(list(threads.values()), own).roots
+        running = [call for call in running if call.request_kind != "prewarm"]
+        for session in dict.fromkeys([*self._sessions, *(call.session for call in running)]):
+            logs = list(self._sessions.get(session, {}).values())
+            roots += LinkedThreads(logs, [call for call in running if call.session == session]).roots
         for agent in all_agents(roots):
             agent.children.sort(key=lambda child: child.started_at)
         return sorted(roots, key=lambda root: root.started_at)

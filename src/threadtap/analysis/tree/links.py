@@ -178,16 +178,16 @@ class LinkedThreads:
     def _newcomer(self, call: RunningCall) -> Agent:
         """The agent whose first call this is. Before Codex named agents in their calls, only the order tells."""
         witness = Agent(call.session)
-        if not call.parent:
-            return self._at_path(ROOT, witness)
         parent = self._named.get(call.parent) or self._at_path(ROOT, witness)
         silent = [child for child in parent.children if not child.thread and child.status in OPEN]
-        if call.agent_name.startswith(f"{ROOT}/"):
+        if not call.parent:
+            agent = parent
+        elif call.agent_name.startswith(f"{ROOT}/"):
             agent = self._at_path(call.agent_name, parent)
         elif len(silent) > 1:
             return silent[0]
         else:
             agent = silent[0] if silent else self._at_path(call.thread, parent)
-        agent.thread, agent.model = call.thread, agent.model or call.model
+        agent.thread, agent.model = agent.thread or call.thread, agent.model or call.model
         agent.started_at = agent.started_at or call.started_at
         return agent

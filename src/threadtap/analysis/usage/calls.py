@@ -73,6 +73,12 @@ class Totals:
     def states_tokens(self) -> bool:
         return self.calls_without_usage < self.model_calls
 
+    @property
+    def token_texts(self) -> list[str]:
+        """In, cached, out and reasoning, for a table."""
+        counts = (self.input_tokens, self.cached_tokens, self.output_tokens, self.reasoning_tokens)
+        return [f"{count:,}" if self.states_tokens else "?" for count in counts]
+
 
 def add_up(calls: Sequence[Call], prices: Prices) -> Totals:
     stated = [(call, call.tokens, call.cost(prices)) for call in calls if call.tokens]

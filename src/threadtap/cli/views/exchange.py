@@ -3,16 +3,17 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
+from threadtap.analysis.classify import Classifier
 from threadtap.analysis.headlines import describe
-from threadtap.analysis.item_text import item_text, item_title, tool_names, value_text
+from threadtap.analysis.item_text import item_gist, item_text, item_title, tool_names, value_text
 from threadtap.cli.views.lines import Line, as_text, clock, shortened
 from threadtap.formats.raw_http import http_messages
 from threadtap.text import counted, inert
 from threadtap.wire.events import failure, output_items, usage
 from threadtap.wire.exchange import Exchange, Side
 from threadtap.wire.exchange_json import exchange_to_json
-from threadtap.wire.items import input_items
-from threadtap.wire.jsondata import JsonObject, as_objects, same_json
+from threadtap.wire.items import raw_input, shared_length
+from threadtap.wire.jsondata import JsonObject, as_object, as_objects, same_json
 
 MOST_LINES = 12
 MOST_LINES_OF_INSTRUCTIONS = 2
@@ -39,10 +40,11 @@ def print_raw(sides: Iterable[Side]) -> None:
 def conversation_lines(shown: Sequence[tuple[Exchange, Side]], full: bool) -> Iterator[Line]:
     """After a thread's first request, only what each one adds."""
     earlier: dict[tuple[str, str], Side] = {}
+    classifier = Classifier()
     for index, (exchange, side) in enumerate(shown):
         thread = exchange.session, exchange.turn.thread_id
         yield from [[]] if index else []
-        yield [(describe(exchange), "bold")]
+        yield [(describe(exchange, classifier), "bold")]
         request = side.request
         place = (clock(exchange.started_at), request.url, thread[1] and f"thread {thread[1]}")
         yield [("  ".join(filter(None, place)), "dim")]
@@ -54,31 +56,29 @@ def conversation_lines(shown: Sequence[tuple[Exchange, Side]], full: bool) -> It
 def _request_lines(side: Side, earlier: Side | None, full: bool) -> Iterator[Line]:
     body, before = side.request.body or {}, (earlier.request.body if earlier else None) or {}
     if full and side.request.headers:
-        yield from _block("headers", "\n".join(f"{name}: {value_text(text)}" for name, text in side.request.headers))
+        yield from block("headers", "\n".join(f"{name}: {value_text(text)}" for name, text in side.request.headers))
     if body.get("instructions") and body["instructions"] != before.get("instructions"):
-        yield from _block(
-            "instructions", value_text(body["instructions"]), None if full else MOST_LINES_OF_INSTRUCTIONS
-        )
+        yield from block("instructions", value_text(body["instructions"]), None if full else MOST_LINES_OF_INSTRUCTIONS)
     if body.get("tools") and not same_json(body["tools"], before.get("tools")):
-        yield from _block("tools", tool_names(as_objects(body["tools"])))
+        yield from block("tools", tool_names(as_objects(body["tools"])))
     if text := side.request.text or (body["input"] if isinstance(body.get("input"), str) else ""):
-        yield from _block("request", value_text(text), None if full else MOST_LINES)
-    items = input_items(body)
+        yield from block("request", value_text(text), None if full else MOST_LINES)
+    items = raw_input(body)
     known = _repeated(items, earlier) if earlier else 0
     if known:
         yield [(f"  {counted(known, 'item')} as before", "dim")]
     for number, item in enumerate(items[known:], known):
-        yield from _item_block(f"[{number}] ", item, "cyan", full)
+        yield from _item_block(f"[{number}] ", as_object(item), "cyan", full)
 
 
-def _repeated(items: list[JsonObject], earlier: Side) -> int:
+def _repeated(items: list[object], earlier: Side) -> int:
     """How many items were shown with the thread's previous exchange. Codex drops some fields of a reply's."""
-    history, reply = input_items(earlier.request.body), output_items(earlier.reply.events)
-    for index, item in enumerate(items):
-        old = history[index] if index < len(history) else next(iter(reply[index - len(history) :]), {})
-        if item is not old and (item_title(item), item_text(item)) != (item_title(old), item_text(old)):
+    history, reply = raw_input(earlier.request.body), output_items(earlier.reply.events)
+    same = shared_length(history, items)
+    for index, (item, old) in enumerate(zip(items[same:], [*history[same:], *reply], strict=False), same):
+        if item is not old and item_gist(as_object(item)) != item_gist(as_object(old)):
             return index
-    return len(items)
+    return min(len(items), len(history) + len(reply))
 
 
 def _reply_lines(side: Side, full: bool) -> Iterator[Line]:
@@ -86,9 +86,9 @@ def _reply_lines(side: Side, full: bool) -> Iterator[Line]:
     for item in output_items(reply.events):
         yield from _item_block("reply: ", item, "green", full)
     if problem := failure(reply):
-        yield from _block("error", value_text(problem), None if full else MOST_LINES, "red")
+        yield from block("error", value_text(problem), None if full else MOST_LINES, "red")
     if reply.text:
-        yield from _block("reply", value_text(reply.text), None if full else MOST_LINES, "green")
+        yield from block("reply", value_text(reply.text), None if full else MOST_LINES, "green")
     read, cached, written = usage(reply)
     if read:
         yield [(f"  {read:,} tokens in ({cached:,} cached), {written:,} out", "dim")]
@@ -97,9 +97,9 @@ def _reply_lines(side: Side, full: bool) -> Iterator[Line]:
 def _item_block(prefix: str, item: JsonObject, style: str, full: bool) -> Iterator[Line]:
     most = MOST_LINES_OF_INSTRUCTIONS if item.get("role") == "developer" else MOST_LINES
     is_list = "tools" in item
-    return _block(prefix + item_title(item), item_text(item), None if full or is_list else most, style)
+    return block(prefix + item_title(item), item_text(item), None if full or is_list else most, style)
 
 
-def _block(title: str, text: str, most_lines: int | None = None, style: str = "cyan") -> Iterator[Line]:
+def block(title: str, text: str, most_lines: int | None = None, style: str = "cyan") -> Iterator[Line]:
     yield [(f"  {title}", style)]
     yield from ([f"      {line}"] for line in shortened(text, most_lines))

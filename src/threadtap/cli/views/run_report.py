@@ -3,15 +3,20 @@
 import contextlib
 import os
 import time
+from collections import defaultdict
 
 from threadtap.analysis.headlines import describe
 from threadtap.analysis.tree import TreeBuilder
+from threadtap.analysis.usage.calls import Call, add_up, read_call
+from threadtap.analysis.usage.prices import Prices
 from threadtap.cli.proxy_options import Keep
 from threadtap.cli.terminal import say, warn
 from threadtap.cli.views.tree import print_tree
+from threadtap.cli.views.usage import cost_summary
 from threadtap.errors import ThreadtapError
 from threadtap.store.connection import default_home
 from threadtap.text import inert
+from threadtap.wire.authorship import is_title_request
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.limits import MIB
 
@@ -23,12 +28,17 @@ class RunReport:
     def __init__(self, keep: Keep) -> None:
         self._keep = keep
         self._tree = TreeBuilder()
+        self._calls: defaultdict[str, list[Call]] = defaultdict(list)  # by session
+        self._title_sessions: set[str] = set()
         self._notices: list[str] = []
         self._has_traffic = False
 
     def add(self, exchange: Exchange) -> None:
         self._has_traffic = True
         self._tree.add(exchange)
+        self._calls[exchange.session] += filter(None, [read_call(exchange)])
+        if is_title_request(exchange):
+            self._title_sessions.add(exchange.session)
         if self._keep is Keep.everything:
             _log(describe(exchange))
 
@@ -48,12 +58,28 @@ class RunReport:
                 warn(text)
 
     def _print_tree(self) -> None:
-        if roots := self._tree.roots():
-            say(stderr=True)
-            print_tree(roots, stderr=True)
-            if self._keep is not Keep.nothing and not self._notices:
-                named = f" {roots[-1].session}" if self._keep is Keep.everything else ""  # else stored by a pseudonym
-                say(f"\nTo look closer: threadtap view{named}", stderr=True)
+        roots = [root for root in self._tree.roots() if root.session not in self._title_sessions]
+        # The TUI warms up each new session, also one that the user then leaves without a prompt.
+        roots = [root for root in roots if self._calls[root.session]] or roots
+        if not roots:
+            return
+        say(stderr=True)
+        print_tree(roots, stderr=True)
+        say(stderr=True)
+        sessions = dict.fromkeys(root.session for root in roots)
+        self._print_cost([call for session in sessions for call in self._calls[session]])
+        if self._keep is not Keep.nothing and not self._notices:
+            named = f" {roots[-1].session}" if self._keep is Keep.everything else ""  # else stored by a pseudonym
+            say(f"To look closer: threadtap view{named}", stderr=True)
+
+    def _print_cost(self, calls: list[Call]) -> None:
+        try:
+            totals = add_up(calls, Prices.load())
+        except ThreadtapError as error:
+            warn(str(error))
+            return
+        if totals.states_tokens:
+            say(cost_summary(totals), stderr=True)
 
 
 def _log(line: str) -> None:

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from threadtap.analysis.headlines import SHORT_ID
 from threadtap.analysis.usage import AgentUsage, Prices, Totals
 from threadtap.analysis.usage.calls import add_up, caveats, cost_text, dollars, totals_by_model
+from threadtap.analysis.usage.prices import ESTIMATE, FILE_NAME
 from threadtap.cli.views.lines import Line, elapsed, table
 from threadtap.cli.views.listing import short_sessions
+from threadtap.folders import config_folder
 from threadtap.text import counted
 
 HEADS = ("SESSION", "AGENT", "MODEL", ">CALLS", ">IN", ">CACHED", ">OUT", ">REASONING", ">TIME", ">COST")
@@ -33,14 +35,23 @@ def usage_lines(rows: Sequence[AgentUsage], prices: Prices, full: bool) -> Itera
         yield [("Give a model's prices with --prices FILE.", "dim")]
 
 
+def cost_summary(totals: Totals) -> str:
+    """For the end of a run."""
+    used = (
+        f"{counted(totals.model_calls, 'model call')}, {totals.input_tokens:,} tokens in, {totals.output_tokens:,} out"
+    )
+    if not totals.unpriced_models:
+        return f"Team cost of this run: {cost_text(totals)} ({used}), {ESTIMATE}."
+    missing = f"No price is known for {', '.join(totals.unpriced_models)}: add it to {config_folder() / FILE_NAME}"
+    return f"Team cost of this run: {cost_text(totals)} ({used}). {missing}"
+
+
 def _models(row: AgentUsage) -> str:
     return ", ".join(dict.fromkeys(str(call.model) for call in row.calls)) or row.model
 
 
 def _figures(totals: Totals) -> list[str]:
-    tokens = (totals.input_tokens, totals.cached_tokens, totals.output_tokens, totals.reasoning_tokens)
-    counts = [f"{count:,}" if totals.states_tokens else "?" for count in tokens]
-    return [f"{totals.model_calls:,}", *counts, elapsed(totals.seconds), cost_text(totals)]
+    return [f"{totals.model_calls:,}", *totals.token_texts, elapsed(totals.seconds), cost_text(totals)]
 
 
 def _misses(rows: Sequence[AgentUsage]) -> list[Finding]:
