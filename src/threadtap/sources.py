@@ -139,7 +139,7 @@ def _in_memory(exchanges: list[Exchange]) -> Source:
 
 def _look_up(store: Store, prefix: str) -> tuple[str, str | None]:
     if not prefix:
-        for latest in store.sessions(limit=1):
+        for latest in store.sessions(limit=1, hidden=False) or store.sessions(limit=1):
             return latest.id, None
         raise ThreadtapError("nothing is stored yet; capture a session with `threadtap run -- codex`, or name a file")
     if found := store.resolve(prefix):

@@ -22,7 +22,8 @@ from threadtap.wire.placeholders import TEXT_PLACEHOLDER
 SECTIONS: tuple[Section, ...] = ("release", "model", "surface", "tool", "instructions", "team", "usage")
 NAME_HASH = re.compile(r"_[0-9a-f]{6}$")  # ends a name that the bridge made, and differs in each run
 OPENING_TAG = re.compile(r"\s*(<[\w -]{1,60}>)")
-FINGERPRINT = re.compile(r", fp=[0-9a-f]+")
+KEYED_PART = re.compile(r"(?<=, fp=)[0-9a-f]+|(?<=hidden_)[0-9a-f]{8}\b")  # of what redaction put in place of a text
+PSEUDONYM = re.compile(r"name_[0-9a-f]{10}")
 COUNTED = ("model_calls", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "cost")
 
 
@@ -77,14 +78,16 @@ def _profile(exchanges: list[Exchange], side: SideName, prices: Prices) -> Profi
         if own and own[0].transport != "rollout":
             body = ((None if own[0].routing else side.of(own[0])) or own[0].client).request.body or {}
             profile.has_hidden_text |= own[0].redacted and bool(TEXT_PLACEHOLDER.search(str(body)))
-            profile.facts["tool", whose] = _comparable(whose, tools_by_name(body))
-            profile.facts["instructions", whose] = _comparable(whose, _instructions(body))
+            profile.facts["tool", whose] = _of(whose, tools_by_name(body))
+            profile.facts["instructions", whose] = _of(whose, _instructions(body))
     profile.facts["team", ""] = dict(member for root in roots for member in _team(root, ROOT))
     rows = measure_usage(exchanges, prices)
     totals = add_up([call for row in rows for call in row.calls], prices)
     profile.facts["usage", ""] = {name: getattr(totals, name) for name in COUNTED} | {
         "cache_misses": sum(len(row.cache_misses) for row in rows)
     }
+    if exchanges[0].redacted:
+        profile.facts = {key: as_object(_unkeyed(facts)) for key, facts in profile.facts.items()}
     return profile
 
 
@@ -144,27 +147,27 @@ def _instructions(body: JsonObject) -> JsonObject:
     return found
 
 
-def _comparable(whose: str, facts: JsonObject) -> JsonObject:
-    return {whose + name: _without_fingerprints(value) for name, value in facts.items()}
+def _of(whose: str, facts: JsonObject) -> JsonObject:
+    return {whose + name: value for name, value in facts.items()}
 
 
-def _without_fingerprints(value: object) -> object:
-    """They match only within one export, which leaves a redacted text's length to compare."""
+def _unkeyed(value: object) -> object:
+    """Fingerprints match only within one export, which leaves a redacted text's length to compare."""
     if isinstance(value, dict):
-        return {name: _without_fingerprints(member) for name, member in value.items()}
+        return {KEYED_PART.sub("…", name): _unkeyed(member) for name, member in value.items()}
     if isinstance(value, list):
-        return list(map(_without_fingerprints, value))
-    return TEXT_PLACEHOLDER.sub(lambda found: FINGERPRINT.sub("", found[0]), value) if isinstance(value, str) else value
+        return list(map(_unkeyed, value))
+    return KEYED_PART.sub("…", value) if isinstance(value, str) else value
 
 
 def _team(agent: Agent, name: str) -> Iterator[tuple[str, JsonObject]]:
-    """V1 names a child by an id that is new in each run, so there its place among its siblings stands for it."""
+    """A child whose name is new in each run, as a V1 id or a pseudonym is, goes by its place among its siblings."""
     facts = {"role": agent.role, "model": agent.model_label, "status": agent.status}
     yield name, {fact: value for fact, value in facts.items() if value}
     taken = set()
     for place, child in enumerate(agent.children, 1):
         own = child.path.rpartition("/")[2] if child.path.startswith("/") else ""
         own = NAME_HASH.sub("", own) if agent.mode == "v1" else own
-        own = own if own and own not in taken else f"{own}#{place}"
+        own = f"#{place}" if not own or own in taken or PSEUDONYM.fullmatch(own) else own
         taken.add(own)
         yield from _team(child, f"{name}/{own}")

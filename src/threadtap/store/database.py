@@ -92,10 +92,10 @@ class Store:
             except (orjson.JSONEncodeError, RecursionError, UnicodeError) as error:
                 raise ThreadtapError(f"an exchange cannot be stored: {error}") from None
 
-    def sessions(self, limit: int | None = None) -> list[listing.SessionSummary]:
-        """The latest first."""
+    def sessions(self, limit: int | None = None, *, hidden: bool = True) -> list[listing.SessionSummary]:
+        """The latest first. The hidden ones are those in which Codex makes up a title."""
         with self._reading():
-            return listing.list_sessions(self._db, limit)
+            return listing.list_sessions(self._db, limit, hidden)
 
     def threads(self, session: str) -> list[listing.ThreadSummary]:
         with self._reading():

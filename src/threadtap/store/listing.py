@@ -4,6 +4,8 @@ import sqlite3
 from dataclasses import dataclass
 from typing import Any
 
+from threadtap.wire.phrases import TITLE_PROMPT
+
 
 @dataclass(frozen=True, slots=True)
 class SessionSummary:
@@ -58,7 +60,10 @@ class ExchangeSummary:
 SESSIONS = """
     SELECT s.id, started_at, updated_at, mode, origin, redacted, model, title, count(*), sum(exchanges),
         sum(model_calls), sum(input_tokens), sum(cached_tokens), sum(output_tokens)
-    FROM (SELECT * FROM sessions ORDER BY updated_at DESC, key DESC LIMIT ?) s JOIN threads ON session = s.key
+    FROM (
+        SELECT * FROM sessions WHERE :hidden OR instr(title, :title_prompt) != 1
+        ORDER BY updated_at DESC, key DESC LIMIT :limit
+    ) s JOIN threads ON session = s.key
     GROUP BY s.key ORDER BY updated_at DESC, s.key DESC"""
 THREADS = """
     SELECT t.id, parent, exchanges, model_calls, input_tokens, cached_tokens, output_tokens
@@ -83,8 +88,10 @@ def session_weights(db: sqlite3.Connection) -> dict[str, int]:
     return dict(db.execute(WEIGHTS).fetchall())
 
 
-def list_sessions(db: sqlite3.Connection, limit: int | None) -> list[SessionSummary]:
-    rows = db.execute(SESSIONS, (-1 if limit is None else limit,))
+def list_sessions(db: sqlite3.Connection, limit: int | None, hidden: bool) -> list[SessionSummary]:
+    rows = db.execute(
+        SESSIONS, {"limit": -1 if limit is None else limit, "hidden": hidden, "title_prompt": TITLE_PROMPT}
+    )
     return [SessionSummary(*_with_flags(row, 5)) for row in rows]
 
 

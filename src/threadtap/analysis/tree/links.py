@@ -115,8 +115,10 @@ class LinkedThreads:
                 self._hang(note, agent, recipient, arrival)
                 if note.spawns and not note.has_result and recipient.stated_thread is None:
                     self._only_asked_for.append(recipient)
+        # Codex also notes an aborted turn when it exits. An interrupt that no call explains must be followed by a task.
+        exits = {id(note) for log, _ in self._members for note in log.received[-1:] if note.kind == "interrupt"}
         for sender, recipient, note in arrivals:
-            if id(note) not in paired:
+            if id(note) not in paired and id(note) not in exits:
                 self._hang(self._own_failure(sender, note) or note, sender, recipient, note)
         for note, agent, parent in unheard:
             # A server may finish the reply to a turn that Codex has abandoned.

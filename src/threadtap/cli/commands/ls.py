@@ -1,15 +1,12 @@
 """`ls`: the stored sessions, or the exchanges of one."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from threadtap.cli.options import SOURCE_HELP, Json
 from threadtap.cli.terminal import say_json_lines, source_reader, warn
 from threadtap.cli.views.lines import print_lines
-
-if TYPE_CHECKING:
-    pass
 
 SESSIONS_SHOWN = 30
 MOST_ROWS = 1_000_000_000  # within SQLite's integers
@@ -21,6 +18,9 @@ def ls(
         int | None,
         typer.Option(min=1, metavar="N", help=f"Only the latest N. A table of sessions stops at {SESSIONS_SHOWN}."),
     ] = None,
+    hidden: Annotated[
+        bool, typer.Option("--all", help="Also list the hidden sessions in which Codex makes up a title.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """List the stored sessions, or the exchanges of one."""
@@ -32,10 +32,12 @@ def ls(
     most = min(limit or (MOST_ROWS if as_json else SESSIONS_SHOWN), MOST_ROWS)
     if not sources:
         with Store.open() as store:
-            sessions = store.sessions(most + 1)
+            sessions = store.sessions(most + 1, hidden=hidden) or store.sessions(most + 1)
     else:
         with source_reader().open(sources) as source:
-            sessions = source.store.sessions(most + 1) if len(source.sessions) > 1 else []
+            sessions = []
+            if len(source.sessions) > 1:
+                sessions = source.store.sessions(most + 1, hidden=hidden) or source.store.sessions(most + 1)
             summaries = [] if sessions else source.store.summaries(source.sessions[0])
         if not sessions:
             rows = [row for row in enumerate(summaries, 1) if source.exchange in (None, row[1].id)][-(limit or 0) :]

@@ -1,6 +1,6 @@
 """`token`: the outer structure of tokens."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -8,9 +8,6 @@ from threadtap.cli.options import SOURCE_HELP, Json
 from threadtap.cli.terminal import say_json_lines, source_reader, warn
 from threadtap.cli.views.lines import print_lines
 from threadtap.errors import ThreadtapError
-
-if TYPE_CHECKING:
-    pass
 
 
 def token(

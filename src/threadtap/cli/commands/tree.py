@@ -1,12 +1,7 @@
 """`tree`: the agents, and what passed between them."""
 
-from typing import TYPE_CHECKING
-
 from threadtap.cli.options import Full, Json, Sources
 from threadtap.cli.terminal import say_json_lines, source_reader, warn
-
-if TYPE_CHECKING:
-    pass
 
 
 def tree(sources: Sources = None, full: Full = False, as_json: Json = False) -> None:
