@@ -120,7 +120,11 @@ def test_a_service_that_dies_gives_way_to_the_earlier_one(user, threadtap_home, 
 
     (threadtap_home / "service.env").write_text("# keys\r\nexport A_KEY='made-up'\r\n")
     user.enable("--routes", routes)
-    assert (user.status()["routes"], user.status()["problems"]) == (["a"], [])
+    status = user.status()
+    assert (status["routes"], status["problems"]) == (["a"], [])
+    assert user.tap("run", "--", "codex", "exec", "--skip-git-repo-check", PROMPT).stdout.strip() == DONE
+    del user.environment["THREADTAP_HOME"]
+    assert "set THREADTAP_HOME as it was" in user.tap("disable", exit_code=1).stderr
     assert "a" in [model["slug"] for model in json.loads((threadtap_home / "models.json").read_text())["models"]]
 
 
@@ -140,7 +144,8 @@ def test_launchd(user):
     agent = plistlib.loads((path := user.home / "Library/LaunchAgents/threadtap.plist").read_bytes())
     assert (agent["RunAtLoad"], agent["KeepAlive"]) == (True, True)
     user.enable("--mode", "plain")
-    assert (user.status()["service"], user.status()["mode"]) == ("launchd", "plain")
+    status = user.status()
+    assert (status["service"], status["mode"]) == ("launchd", "plain")
     user.tap("disable")
     assert (path.exists(), (user.home / "service.pid").exists()) == (False, False)
 

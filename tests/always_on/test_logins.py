@@ -35,6 +35,19 @@ def test_a_changed_login_is_refused_until_enable_has_run_again(user, server, fir
         assert user.exec().said == DONE
 
 
+def test_another_workspace_is_refused_where_it_decides_the_host(user, codex_release):
+    if codex_release < (0, 169):
+        pytest.skip("this release has no workspace routing")
+    with scripted_server(like_chatgpt=True, tls=True) as host, accounts_backend(user.codex, host) as backend:
+        log_in_with_chatgpt(user.codex.home)
+        user.configure(f'chatgpt_base_url = "{backend}"\nopenai_base_url = "{backend}codex"')
+        assert f"on to {host.base_url}" in user.enable().stdout
+        assert user.exec().said == DONE
+        log_in_with_chatgpt(user.codex.home, access_token(chatgpt_account_id="another"))
+        assert "another ChatGPT workspace" in user.exec().failure
+    assert credentials(host) == {ACCESS_TOKEN}
+
+
 def test_another_provider_gets_another_port_and_the_first_its_address_back(user, server):
     user.enable()
     user.environment["OTHER_KEY"] = "sk-other-made-up"

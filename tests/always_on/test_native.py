@@ -3,9 +3,13 @@
 import json
 import re
 
+from support.logins import log_in_with_chatgpt
 from support.proxy import stored
 from support.waiting import eventually
+from threadtap.codex.binary import codex_version
 from threadtap.codex.catalog import bundled_catalog
+from threadtap.codex.launch import UsersCodex
+from threadtap.codex.own_catalog import own_catalog
 from threadtap.lab.delegator import ANSWER, PROMPT, REPORT
 from threadtap.lab.offline import FORCE_V2, V2_MODEL
 from threadtap.wire.agent_calls import PROXY_CALL
@@ -34,6 +38,17 @@ def test_run_starts_from_the_users_catalog_and_bridges_only_what_is_v2_all_the_s
     assert [(done.stdout.strip(), "v2 → v1" in done.stderr) for done in (forced, old)] == [(DONE, True)] * 2
 
 
+def test_the_fetched_models_count_only_on_the_release_that_fetched_them(user):
+    log_in_with_chatgpt(user.codex.home)
+    user.configure('openai_base_url = "http://127.0.0.1:1/v1"\nchatgpt_base_url = "http://127.0.0.1:1/"')
+    codex = UsersCodex.inspect(user.codex.binary, [])
+    for release, is_used in [(codex_version(codex.binary), True), ("0.1.0", False)]:
+        cache = {"client_version": release, "models": [{"slug": "fetched", "multi_agent_version": "v2"}]}
+        (user.codex.home / "models_cache.json").write_text(json.dumps(cache))
+        pinned = own_catalog(codex, pin_v1=True)
+        assert (pinned == {"models": [{"slug": "fetched", "multi_agent_version": "v1"}]}) == is_used
+
+
 def test_serve_names_its_catalog(user):
     with user.serving("--port", 0, "--mode", "native") as proxy:
         [setting] = eventually(lambda: re.findall(r"-c '(model_catalog_json=.*)'", proxy.stderr))
@@ -45,6 +60,8 @@ def test_enabled_threads_are_clean_and_resume_anywhere(user, threadtap_home):
     original = user.config.read_bytes()
     user.enable("--mode", "native")
     assert [user.app_server_turn(), user.exec().said] == [[DONE]] * 2
+    findings = map(json.loads, user.tap("doctor", "--json", "--", "codex", "-m", V2_MODEL).stdout.splitlines())
+    assert [finding["version"] for finding in findings if finding["check"] == "agents"] == ["v1"]
     assert "resume" not in user.tap("disable").stdout
     assert (user.config.read_bytes(), (threadtap_home / "models.json").exists()) == (original, False)
     assert user.exec("Again.", resume=True).said == [DONE]
@@ -68,7 +85,9 @@ def test_an_upgrade_is_noticed_and_serve_renews_the_copy(user, threadtap_home):
     copy = threadtap_home / "models.json"
     user.enable("--mode", "native", "--no-service")
     upgrade("newer")
-    assert user.status(exit_code=1)["problems"] == ["not-answering", "outdated-catalog"]
+    user.config.write_text((enabled := user.config.read_text()).replace("max_concurrent", "# max_concurrent"))
+    assert user.status(exit_code=1)["problems"] == ["not-answering", "outdated-catalog", "missing-setting"]
+    user.config.write_text(enabled)
     with user.serving():
         eventually(lambda: pinned("newer"))
         upgrade("newest")

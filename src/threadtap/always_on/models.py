@@ -11,10 +11,10 @@ from threadtap.codex.binary import attempt, find_codex
 from threadtap.codex.catalog import SETTING, bundled_catalog, with_v1_pinned
 from threadtap.codex.config_changes import recorded_changes
 from threadtap.codex.launch import UsersCodex
-from threadtap.codex.own_catalog import own_catalog
+from threadtap.codex.own_catalog import catalog_path, own_catalog
 from threadtap.codex.v1_settings import Setting, settings_to_add
 from threadtap.errors import ThreadtapError
-from threadtap.folders import config_folder, content_of, replace_file
+from threadtap.folders import content_of, replace_file
 from threadtap.providers.catalog import with_routes
 from threadtap.providers.routes import Routes
 from threadtap.providers.routes_file import default_routes_file, load_routes
@@ -39,11 +39,6 @@ def settings_for(codex: UsersCodex, mode: Mode, routes: Routes) -> list[Setting]
 
 def catalog_for(codex: UsersCodex, mode: Mode, routes: Routes) -> JsonObject | None:
     return own_catalog(codex, pin_v1=mode == "native", extend=partial(with_routes, routes=routes) if routes else None)
-
-
-def catalog_path() -> Path:
-    """The copy that `enable` points Codex at."""
-    return config_folder() / "models.json"
 
 
 def uses_our_catalog() -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from threadtap.always_on.guard import foreign_provider
 from threadtap.always_on.logins import present_login
-from threadtap.always_on.models import catalog_content, catalog_path, everyday_codex, routes_for, settings_for
+from threadtap.always_on.models import catalog_content, everyday_codex, routes_for, settings_for
 from threadtap.always_on.probe import ask_proxy, is_listening, local_port
 from threadtap.always_on.service import Service, available_service, proxies_with_passwords
 from threadtap.always_on.setup import DEFAULT_PORT, Options, Setup, users_variables, variables_path
@@ -18,6 +18,7 @@ from threadtap.codex.config_changes import ConfigChanges, recorded_changes
 from threadtap.codex.config_file import ConfigFile, Settings
 from threadtap.codex.environment import LOOPBACK
 from threadtap.codex.launch import UsersCodex
+from threadtap.codex.own_catalog import catalog_path
 from threadtap.codex.release import BASE_URL_SETTING, codex_release
 from threadtap.codex.route import API_URL, LOCAL_PORTS
 from threadtap.errors import ThreadtapError

@@ -1,7 +1,9 @@
 """What `enable` saves, and `serve`, `run` and `status` read."""
 
+import contextlib
 import hashlib
 import os
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from enum import Enum
 from pathlib import Path
@@ -136,6 +138,17 @@ def load_users_variables() -> None:
     """Only for a process that starts no agent, whose commands would inherit them."""
     for name, value in users_variables().items():
         os.environ.setdefault(name, value)
+
+
+@contextlib.contextmanager
+def borrowing_users_variables() -> Iterator[None]:
+    lent = users_variables().keys() - os.environ.keys()
+    load_users_variables()
+    try:
+        yield
+    finally:
+        for name in lent:
+            del os.environ[name]
 
 
 def enter_setup(setup: Setup) -> None:

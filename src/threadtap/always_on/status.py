@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from threadtap.always_on.guard import changed_login, foreign_provider, providers_at
 from threadtap.always_on.logins import present_login, provider_table
-from threadtap.always_on.models import catalog_content, catalog_path, everyday_codex, routes_for, uses_our_catalog
+from threadtap.always_on.models import catalog_content, everyday_codex, routes_for, settings_for, uses_our_catalog
 from threadtap.always_on.probe import ProxyState, ask_proxy, is_listening, local_port
 from threadtap.always_on.problems import ENABLE_AGAIN, Problem
 from threadtap.always_on.service import Service, installed_service
@@ -14,6 +14,8 @@ from threadtap.always_on.setup import Setup, enter_setup, saved_setup
 from threadtap.codex.catalog import SETTING
 from threadtap.codex.config import config_path
 from threadtap.codex.config_file import ConfigFile
+from threadtap.codex.launch import UsersCodex
+from threadtap.codex.own_catalog import catalog_path
 from threadtap.codex.route import BUILT_IN
 from threadtap.errors import ThreadtapError
 from threadtap.folders import content_of
@@ -22,6 +24,7 @@ from threadtap.store.database import Store
 from threadtap.store.retention import store_bytes
 from threadtap.text import sized
 from threadtap.wire.credentials import public_url
+from threadtap.wire.exchange import Mode
 from threadtap.wire.jsondata import JsonObject, as_text
 
 LARGE_STORE_BYTES = 1_000_000_000
@@ -69,17 +72,14 @@ def read_status() -> Status:
     proxy = ask_proxy(port) if port else None
     if dead := dead_proxy(codex_url, setup, proxy):
         problems.append(dead)
-    routes = Routes()
+    routes = None
     if setup:
         try:
             routes = routes_for(setup.options, lambda _: None)
         except ThreadtapError as error:
             problems.append(Problem("routes", f"The routes cannot be read: {error}.", "`serve` needs them to start."))
-        else:
-            problems += _stale_proxy(setup, proxy, routes)
-            problems += _outdated_catalog(setup, routes)
-        if change := _change_in_codex(setup, config):
-            problems.append(change)
+        problems += _stale_proxy(setup, proxy, routes)
+        problems += _changes_in_codex(setup, config, routes)
     if (size := store_bytes()) > LARGE_STORE_BYTES and not (setup and setup.options.retention.max_bytes):
         fix = "Set a limit with `threadtap enable --max-size 1GB`, or run `threadtap prune --older-than 30d`."
         problems.append(Problem("large-store", f"The store is large: {sized(size)}.", fix))
@@ -88,7 +88,7 @@ def read_status() -> Status:
         proxy,
         port if setup or proxy else None,
         installed_service() if setup else None,
-        proxy.routes if proxy else [route.name for route in routes],
+        proxy.routes if proxy else [route.name for route in routes or ()],
         (proxy and proxy.last_traffic) or _last_stored(),
         size,
         problems,
@@ -112,39 +112,46 @@ def dead_proxy(codex_url: str, setup: Setup | None, proxy: ProxyState | None) ->
     return Problem("not-answering", summary, fix, stops_codex=True)
 
 
-def _stale_proxy(setup: Setup, proxy: ProxyState | None, routes: Routes) -> Iterator[Problem]:
-    if proxy and proxy.setup != setup.digest_with(routes):
+def _stale_proxy(setup: Setup, proxy: ProxyState | None, routes: Routes | None) -> Iterator[Problem]:
+    if proxy and routes is not None and proxy.setup != setup.digest_with(routes):
         fix = ENABLE_AGAIN if setup.options.service else "Restart `threadtap serve`, with no options."
         summary = f"The proxy (process {proxy.pid}) runs with other options or routes than the saved ones."
         yield Problem("stale-proxy", summary, fix, stops_codex=proxy.upstream != setup.upstream)
 
 
-def _outdated_catalog(setup: Setup, routes: Routes) -> Iterator[Problem]:
-    if setup.options.mode != "native" and not routes and not uses_our_catalog():
-        return
-    with contextlib.suppress(ThreadtapError):  # `_change_in_codex` reports a Codex that cannot be asked
-        if catalog_content(everyday_codex(setup.options), setup.options.mode, routes) != content_of(catalog_path()):
-            summary = "The model catalog that threadtap gave Codex is outdated: Codex or its models have changed."
-            yield Problem("outdated-catalog", summary, ENABLE_AGAIN)
-
-
-def _change_in_codex(setup: Setup, config: JsonObject) -> Problem | None:
-    if foreign := foreign_provider(setup, config):
-        return foreign
+def _changes_in_codex(setup: Setup, config: JsonObject, routes: Routes | None) -> Iterator[Problem]:
     provider = _provider(config)
-    if provider not in providers_at(setup.options.port, config):
+    if foreign := foreign_provider(setup, config):
+        yield foreign
+    elif provider not in providers_at(setup.options.port, config):
         cause = "has another address now" if provider == setup.provider else f"has taken the place of {setup.provider}"
-        return Problem("bypassed", f"Codex goes around the proxy: the provider {provider} {cause}.", ENABLE_AGAIN)
-    try:
-        codex = everyday_codex(setup.options)
-        if codex.route.login == "none":
-            return None
-        return changed_login(setup, setup.login.difference(present_login(codex)))
-    except ThreadtapError as error:
-        if uses_our_catalog() and (SETTING in str(error) or not catalog_path().exists()):
-            summary = f"Codex cannot start with the catalog that threadtap gave it: {error}."
-            return Problem("outdated-catalog", summary, ENABLE_AGAIN, stops_codex=True)
-        return Problem("codex", f"The login could not be checked: {error}.", "See `threadtap doctor`.")
+        yield Problem("bypassed", f"Codex goes around the proxy: the provider {provider} {cause}.", ENABLE_AGAIN)
+    else:
+        try:
+            codex = everyday_codex(setup.options)
+            difference = "" if codex.route.login == "none" else setup.login.difference(present_login(codex))
+            if login := changed_login(setup, difference):
+                yield login
+            if routes is not None:
+                yield from _outdated(codex, setup.options.mode, routes)
+        except ThreadtapError as error:
+            yield _codex_fails(error)
+
+
+def _outdated(codex: UsersCodex, mode: Mode, routes: Routes) -> Iterator[Problem]:
+    if catalog_content(codex, mode, routes) != content_of(catalog_path()):
+        summary = "The model catalog that threadtap gave Codex is outdated: Codex or its models have changed."
+        yield Problem("outdated-catalog", summary, ENABLE_AGAIN)
+    for setting in settings_for(codex, mode, routes):
+        if setting.key.rpartition(".")[2] not in codex.set_by_enable:
+            yield Problem("missing-setting", f"Codex lacks {setting}, which {setting.purpose}.", ENABLE_AGAIN)
+
+
+def _codex_fails(error: ThreadtapError) -> Problem:
+    if uses_our_catalog() and (SETTING in str(error) or not catalog_path().exists()):
+        summary = f"Codex cannot start with the catalog that threadtap gave it: {error}."
+        return Problem("outdated-catalog", summary, ENABLE_AGAIN, stops_codex=True)
+    return Problem("codex", f"Codex could not be checked: {error}.", "See `threadtap doctor`.")
 
 
 def _provider(config: JsonObject) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadtap.always_on.guard import providers_at
-from threadtap.always_on.models import catalog_path, make_catalog_readable, uses_our_catalog
+from threadtap.always_on.models import make_catalog_readable, uses_our_catalog
 from threadtap.always_on.plan import Plan, Warn, Wish, make_plan
 from threadtap.always_on.probe import ask_proxy, is_listening
 from threadtap.always_on.service import Service, installed_service, service_variables
@@ -17,6 +17,8 @@ from threadtap.codex.app_server import merged_config
 from threadtap.codex.config import config_path
 from threadtap.codex.config_changes import record_path, recorded_changes
 from threadtap.codex.config_file import ConfigFile
+from threadtap.codex.own_catalog import catalog_path
+from threadtap.codex.toml_edits import MARK
 from threadtap.errors import ThreadtapError
 from threadtap.folders import content_of, replace_file
 from threadtap.wire.jsondata import lookup
@@ -98,6 +100,11 @@ def disable(warn: Warn) -> Disabled | None:
     """None if nothing was enabled. The config comes first, so that a failure leaves the proxy running."""
     record, service = recorded_changes(), installed_service()
     if record is None and not setup_path().exists():
+        if MARK.encode() in (content_of(config_path()) or b""):
+            raise ThreadtapError(
+                f"{config_path()} has lines that `threadtap enable` added, but {record_path()} does not exist: "
+                "set THREADTAP_HOME as it was then, or remove those lines and the service by hand"
+            )
         return None
     before = ConfigFile.read(Path(record.path) if record else config_path())
     after = before.without(record)

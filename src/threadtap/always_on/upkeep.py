@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from threadtap.always_on.guard import Stamp, stamp
-from threadtap.always_on.models import catalog_path, renew_catalog, uses_our_catalog
+from threadtap.always_on.models import renew_catalog, uses_our_catalog
 from threadtap.always_on.setup import Setup, saved_setup
 from threadtap.codex.binary import find_codex
+from threadtap.codex.own_catalog import catalog_path
 from threadtap.errors import cause_of, with_traceback
 from threadtap.providers.routes import Routes
 from threadtap.store.database import Store

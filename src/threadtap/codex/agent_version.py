@@ -5,7 +5,7 @@ from typing import Literal
 
 from threadtap.codex.catalog import VERSION, default_model, find_model
 from threadtap.codex.launch import UsersCodex
-from threadtap.codex.own_catalog import users_catalog
+from threadtap.codex.own_catalog import present_catalog
 from threadtap.wire.jsondata import as_text, lookup
 
 
@@ -17,7 +17,7 @@ class AgentVersion:
 
 
 def agent_version(codex: UsersCodex) -> AgentVersion:
-    config, found = codex.config, users_catalog(codex)
+    config, found = codex.config, present_catalog(codex)
     catalog, source = found.content, found.source
     model = codex.arguments.value("--model") or as_text(config.get("model")) or default_model(catalog)
     v2 = lookup(config, "features", "multi_agent_v2")

@@ -9,7 +9,7 @@ from threadtap.codex.catalog import SETTING, bundled_catalog, with_v1_pinned
 from threadtap.codex.config import codex_home
 from threadtap.codex.launch import UsersCodex
 from threadtap.errors import ThreadtapError
-from threadtap.folders import content_of
+from threadtap.folders import config_folder, content_of
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, parse_object
 
 Extension = Callable[[JsonObject], JsonObject]
@@ -19,6 +19,18 @@ Extension = Callable[[JsonObject], JsonObject]
 class UsersCatalog:
     content: JsonObject
     source: str  # as a sentence names it
+
+
+def catalog_path() -> Path:
+    """The copy that `enable` points Codex at."""
+    return config_folder() / "models.json"
+
+
+def present_catalog(codex: UsersCodex) -> UsersCatalog:
+    """The one that a plain `codex` reads."""
+    if SETTING in codex.set_by_enable:
+        return UsersCatalog(parse_object(catalog_path().read_bytes(), str(catalog_path())), "threadtap's catalog")
+    return users_catalog(codex)
 
 
 def users_catalog(codex: UsersCodex) -> UsersCatalog:

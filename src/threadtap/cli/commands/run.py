@@ -39,7 +39,7 @@ def run(
     import tempfile
 
     from threadtap.always_on.models import routes_for
-    from threadtap.always_on.setup import saved_options, setup_of_this_codex
+    from threadtap.always_on.setup import borrowing_users_variables, saved_options, setup_of_this_codex
     from threadtap.cli.views.run_report import RunReport
     from threadtap.codex.arguments import split_command
     from threadtap.codex.binary import find_codex
@@ -53,7 +53,8 @@ def run(
         mode=mode, routes=routes, keep=keep, upstream_proxy=upstream_proxy, upstream_ca=upstream_ca
     )
     report = RunReport(Keep(options.keep))
-    loaded_routes = routes_for(options, report.notice)
+    with borrowing_users_variables():
+        loaded_routes = routes_for(options, report.notice)
     program, arguments = split_command(words or [])
     codex = UsersCodex.inspect(find_codex(program or options.codex), arguments)
     upstream = upstream or (setup.named_upstream_for(codex.route) if setup else None)
