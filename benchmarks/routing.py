@@ -6,8 +6,8 @@ from statistics import median
 from benchmarks.report import figures, target
 from benchmarks.traffic import Conversation
 from threadtap.lab.offline import KEY
-from threadtap.providers.call import RoutedCall, RoutedRequest
-from threadtap.providers.lowering import Lowerer
+from threadtap.providers.call import RoutedCall
+from threadtap.providers.lowering import Lowerer, RoutedRequest
 from threadtap.providers.routes import PATHS, Route
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.transports.body_cache import BodyCache
@@ -29,9 +29,9 @@ class Stages:
         start = time.thread_time()
         body = self._cache.parse(data)
         outcome = self._pipeline.request(body, "")
-        self._cache.encode(outcome.body)
+        self._cache.encode(outcome.body, False)
         translated = time.thread_time()
-        request = RoutedRequest(self._route, read_turn(body), outcome.body, body, SECRETS)
+        request = RoutedRequest(self._route, read_turn(body), outcome.body, body, len(data), SECRETS)
         encode_within_nesting(RoutedCall(request, self._lowerer, print).body, "its body")
         return 1000 * (translated - start), 1000 * (time.thread_time() - translated)
 

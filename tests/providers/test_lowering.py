@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from threadtap.errors import ThreadtapError
 from threadtap.lab.provider import MODEL, Said, breaches_of, read_request, stream_of
-from threadtap.providers.call import RoutedCall, RoutedRequest
-from threadtap.providers.lowering import ITEM_KINDS, LOST_SUMMARY, Lowerer
+from threadtap.providers.call import RoutedCall
+from threadtap.providers.lowering import ITEM_KINDS, LOST_SUMMARY, Lowerer, RoutedRequest
 from threadtap.providers.own_items import compaction_item, for_the_upstream, tasks_to_keep
 from threadtap.providers.routes import Route
 from threadtap.wire.events import output_items

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from threadtap.providers.call import RoutedCall, RoutedRequest
+from threadtap.providers.call import RoutedCall
 from threadtap.providers.failures import Code, ProviderError, refusal
-from threadtap.providers.lowering import Lowerer
+from threadtap.providers.lowering import Lowerer, RoutedRequest
 from threadtap.providers.raising import CUT_OFF
 from threadtap.providers.routes import Route
 from threadtap.wire.events import last_response, output_items

@@ -1,20 +1,17 @@
 """One routed call, without its I/O: the request to send; then the provider's bytes in, and events for Codex out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from threadtap.providers.chat import ChatReader, chat_request
 from threadtap.providers.failures import LONGEST_ERROR, Code, ProviderError, failure_in
-from threadtap.providers.lowering import TRIGGER, Lowerer
+from threadtap.providers.lowering import TRIGGER, Lowerer, RoutedRequest
 from threadtap.providers.own_items import compaction_item, new_id, tasks_to_keep
 from threadtap.providers.pieces import Stop, Text, Usage
 from threadtap.providers.raising import Raising
 from threadtap.providers.responses import ResponsesReader, responses_request
-from threadtap.providers.routes import Route
 from threadtap.wire.events import COMPLETED, ITEM_DONE, error_body, token_count
 from threadtap.wire.items import input_items, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, embedded_object, to_json
-from threadtap.wire.metadata import Turn
 from threadtap.wire.sse import EventBuffer, data_lines, split_blocks
 
 STREAM_END = b"[DONE]"
@@ -26,15 +23,6 @@ FULL = 0.9  # the share of the window at which Codex compacts
 OVER_ANY_WINDOW = 1 << 22
 
 
-@dataclass(frozen=True, slots=True)
-class RoutedRequest:
-    route: Route
-    turn: Turn
-    body: JsonObject  # translated, as for the upstream
-    from_codex: JsonObject  # the body before that
-    secrets: frozenset[str] = frozenset()  # what must not reach the provider
-
-
 class RoutedCall:
     def __init__(self, request: RoutedRequest, lowerer: Lowerer, notify: Callable[[str], None]) -> None:
         body, route = request.body, request.route
@@ -44,7 +32,7 @@ class RoutedCall:
         room = route.context_window * BYTES_PER_TOKEN // TASKS_SHARE
         self._tasks = tasks_to_keep(input_items(request.from_codex), room) if self._compacts else ""
         self._codex_knows_window = body.get("model") == route.name
-        self._lowered = lowerer.lower(body, route, request.secrets, compacts=self._compacts)
+        self._lowered = lowerer.lower(request, compacts=self._compacts)
         is_chat = route.wire_api == "chat"
         self.body = (chat_request if is_chat else responses_request)(self._lowered, route.model)
         self._reader = ChatReader() if is_chat else ResponsesReader()

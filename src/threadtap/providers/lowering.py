@@ -4,7 +4,7 @@ The result is built from an allow-list. So what belongs to the parent's provider
 ids, metadata, the cache key, encrypted reasoning.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from threadtap.errors import ThreadtapError
@@ -17,6 +17,7 @@ from threadtap.wire.deltas import PREVIOUS
 from threadtap.wire.echoes import Echoes
 from threadtap.wire.items import input_items, read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, same_json, to_json
+from threadtap.wire.metadata import Turn
 from threadtap.wire.phrases import MODEL_SWITCH_TAG
 from threadtap.wire.recent import Recent
 from threadtap.wire.tools import members
@@ -31,6 +32,16 @@ SEALED = (
     " Start a new thread through threadtap"
 )
 LOST_SUMMARY = "[The conversation before this point was compacted by another provider, and cannot be read here.]"
+
+
+@dataclass(frozen=True, slots=True)
+class RoutedRequest:
+    route: Route
+    turn: Turn
+    body: JsonObject  # translated, as for the upstream
+    from_codex: JsonObject  # the body before that
+    size: int = 0  # its bytes
+    secrets: frozenset[str] = frozenset()  # to blank: a command may have printed a key, or the parent's login
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,17 +70,16 @@ class Lowerer:
         self._notify = notify
         self._recent: Recent[Lowering] = Recent()
 
-    def lower(self, body: JsonObject, route: Route, secrets: Iterable[str] = (), *, compacts: bool = False) -> Lowered:
-        """`secrets` are blanked: a command that the child ran may have printed a key, or the parent's login."""
-        items = input_items(body)
+    def lower(self, request: RoutedRequest, *, compacts: bool) -> Lowered:
+        body, items = request.body, input_items(request.body)
         if body.get(PREVIOUS) or body.get("input") != items:
             raise ThreadtapError("its input is not a whole history of items")
         toolbox = Toolbox(body, items)
-        setup = Setup(route, _base_prompt(body, items), toolbox.functions, frozenset(secrets))
+        setup = Setup(request.route, _base_prompt(body, items), toolbox.functions, request.secrets)
         lowering = self._recent.take(lambda earlier: earlier.leads_to(setup, items))
         lowering = lowering or Lowering(setup, toolbox, self._notify)
         lowering.read_on(items)
-        self._recent.keep(lowering)
+        self._recent.keep(lowering, request.size)
         answer_format = as_object(as_object(body.get("text")).get("format"))
         return Lowered(
             lowering.conversation,

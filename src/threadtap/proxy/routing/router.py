@@ -12,9 +12,9 @@ from dataclasses import replace
 from mitmproxy import http
 
 from threadtap.errors import ThreadtapError
-from threadtap.providers.call import RoutedCall, RoutedRequest
+from threadtap.providers.call import RoutedCall
 from threadtap.providers.failures import Code
-from threadtap.providers.lowering import TRIGGER, Lowerer
+from threadtap.providers.lowering import TRIGGER, Lowerer, RoutedRequest
 from threadtap.providers.offer import offer_text, with_offer
 from threadtap.providers.own_items import for_the_upstream
 from threadtap.providers.routes import PATHS, Routes
@@ -88,7 +88,7 @@ class Router:
         if is_compact:
             body = body | {"input": [*input_items(body), {"type": TRIGGER}]}
         secrets = frozenset(self._keys | _parents_secrets(draft.request))
-        asked = RoutedRequest(route, routed.turn, body, draft.request.body or {}, secrets)
+        asked = RoutedRequest(route, routed.turn, body, draft.request.body or {}, draft.size, secrets)
         call = RoutedCall(asked, self._lowerer, self._notify)
         data = encode_within_nesting(call.body, "its body")
         draft.forwarded = Request("POST", route.url(PATHS[route.wire_api]), (*headers_for(route).items(),), call.body)
