@@ -17,6 +17,8 @@ ALL = (
     delegation.thousand_rounds,
     growth.disk,
     growth.many_exchanges,
+    growth.long_thread,
+    growth.long_har,
     viewing.viewer,
 )
 MEASURES = {measure.__name__: measure for measure in ALL}

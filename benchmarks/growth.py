@@ -2,19 +2,31 @@
 
 import asyncio
 import os
+import resource
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
 import aiohttp
+import orjson
 
 from benchmarks.contenders import BIN, CLAUDE_TAP, DIRECT, THREADTAP, started
 from benchmarks.report import figures, target
 from benchmarks.traffic import WORDS, Conversation, post
 from threadtap.store.database import Store
+from threadtap.wire.deeds import RAN, Deed
+from threadtap.wire.events import response_events
+from threadtap.wire.exchange import Exchange, Reply, Request, Side
+from threadtap.wire.items import message
 
 MB = 1e6
 TURNS_IN_A_SESSION, AT_A_TIME = 25, 16
+SHORT_THREAD, LONG_THREAD = 333, 2000
+TURNS_FOR_A_PROMPT = 5
+READERS = ("show", "show /root", "token", "tree", "activity", "usage")
+EXPORTS = ("md", "json", "html")
 
 
 async def session(name, upstream, turns):
@@ -91,3 +103,55 @@ async def many_exchanges():
         ours, theirs = timed(few.home, "threadtap", "--help"), timed(few.home, "mitmdump", "--version")
     figures("Start-up", "ms", {"mitmdump --version": theirs, "threadtap --help": ours})
     target("times mitmdump's", ours / theirs, 0.333)
+
+
+def one_thread(turns):
+    """Each turn runs a script. After every few the model answers, and the user prompts again."""
+    conversation = Conversation()
+    history, stated = list(conversation.body["input"]), {}
+    for turn in range(turns):
+        *output, heard = orjson.loads(conversation.next_message())["input"]
+        ran = [
+            Deed("command", heard["call_id"], heard["call_id"], exit_code=0),
+            Deed("script", call_id=heard["call_id"]),
+        ]
+        if turn % TURNS_FOR_A_PROMPT == TURNS_FOR_A_PROMPT - 1:
+            output, heard, ran = [message("assistant", f"Answer {turn}")], message("user", f"Prompt {turn}"), []
+        read = 10_000 + 700 * turn
+        usage = {"input_tokens": read, "input_tokens_details": {"cached_tokens": read // 2}, "output_tokens": 200}
+        request = Request(body=conversation.body | {"model": "gpt-5.5", "input": history})
+        side = Side(request, Reply(200, events=response_events(f"resp_{turn}", output, usage=usage)))
+        yield Exchange(f"e{turn}", "thread", 1.79e9 + turn, side, duration_ms=500, stated=stated)
+        history, stated = [*history, *output, heard], {RAN: [deed.as_json() for deed in ran]}
+
+
+def cpu_seconds(home, words):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    environment = os.environ | {"THREADTAP_HOME": str(home), "CODEX_HOME": str(home)}
+    subprocess.run([BIN / "threadtap", *words.split()], env=environment, stdout=subprocess.DEVNULL, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def on_both_threads(commands):
+    """Yields each command's CPU time for the long thread, in times that for the short one."""
+    with tempfile.TemporaryDirectory() as folder:
+        homes = {turns: Path(folder, str(turns)) for turns in (SHORT_THREAD, LONG_THREAD)}
+        for turns, home in homes.items():
+            with Store.open(home, write=True) as store:
+                store.add_all(one_thread(turns))
+        for words in commands:
+            short, long = (cpu_seconds(home, words) for home in homes.values())
+            figures(f"`{words}`", "CPU s", {f"{SHORT_THREAD} exchanges": short, f"{LONG_THREAD:,} exchanges": long})
+            yield long / short
+
+
+async def long_thread():
+    for growth in on_both_threads([*READERS, *(f"export --format {form}" for form in EXPORTS)]):
+        target("times the CPU, for 6 times the turns", growth, 11)
+
+
+async def long_har():
+    """Apart, since it writes gigabytes: a HAR holds each request whole, so its size grows with the square."""
+    for growth in on_both_threads(["export --format har"]):
+        target("times the CPU, for 6 times the turns", growth, 11)

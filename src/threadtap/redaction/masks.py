@@ -11,6 +11,8 @@ from threadtap.analysis.tokens import IN_TEXT
 from threadtap.redaction.secret_patterns import LETTER_AND_DIGIT, SECRET, Span, find_secrets
 from threadtap.redaction.vocabulary import ID_PREFIX
 from threadtap.text import merged_spans
+from threadtap.translate.bridge.steps import Purpose, read_step
+from threadtap.wire.agent_calls import PROXY_CALL
 from threadtap.wire.metadata import UUID
 from threadtap.wire.placeholders import TEXT_PLACEHOLDER, text_placeholder, token_placeholder
 
@@ -37,6 +39,11 @@ class Masks:
     def pseudonym(self, name: str) -> str:
         if UUID.fullmatch(name):
             return str(uuid.UUID(_digest(name, self._uuid_key)[:32]))
+        if (step := read_step(name)) and step.purpose in (
+            Purpose.CLOSE,
+            Purpose.RESUME,
+        ):  # else they read as interrupts
+            return f"{PROXY_CALL}{self.fingerprint(name, 16)}_{step.purpose.value}"
         if prefix := ID_PREFIX.match(name):
             return prefix[0] + self.fingerprint(name, 16)
         return name and f"name_{self.fingerprint(name, 10)}"

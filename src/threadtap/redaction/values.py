@@ -8,6 +8,7 @@ from threadtap.analysis.classify.surface import NESTED_NAMES
 from threadtap.analysis.tokens import TURN_STATE, masked_text
 from threadtap.redaction import vocabulary
 from threadtap.redaction.masks import Masks
+from threadtap.translate.bridge.cells import CLOSE_MARK
 from threadtap.wire.agent_calls import read_agent_call
 from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.items import looks_opaque, notification, read_notification, text_of
@@ -60,6 +61,8 @@ class Values:
         if report := read_notification({"role": "user", "content": text}):
             agent = self._value("agent_path", report.get("agent_path") or report.get("agent_id"))
             return text_of(notification(agent, self._value("status", report.get("status"))))
+        if text.startswith(CLOSE_MARK):
+            return CLOSE_MARK + self._value("target", text.removeprefix(CLOSE_MARK))
         return self._prose(text)
 
     def _prose(self, text: str) -> str:
