@@ -108,12 +108,13 @@ class SourceReader:
     def file_by_file(self, names: Sequence[str]) -> Iterator[list[Exchange]]:
         from threadtap.formats.detection import EXPECTED  # reading the store needs none of the file readers
         from threadtap.formats.files import list_files, read_files
+        from threadtap.translate.from_rollouts import RolloutFolder
 
-        files = list_files(names)
+        files, folder = list_files(names), RolloutFolder()
         is_empty = True
         for batch in filter(None, self.track(read_files(files, self.warn), len(files))):
             is_empty = False
-            yield batch
+            yield folder.folded(batch)
         if is_empty:
             raise ThreadtapError(f"{', '.join(names)} holds no capture; expected {EXPECTED}")
 

@@ -93,7 +93,6 @@ def test_a_har_may_hold_binary_traffic_of_other_hosts(read_bytes):
     [
         (b"", "it is empty; expected raw HTTP"),
         (b"\x89PNG\r\n", "not a capture; expected raw HTTP"),
-        (KINDS["json"].decode().encode("utf-16"), "in UTF-8"),
         (b'{"OPENAI_API_KEY": "x"}', "JSON without an `input`"),
         (b'{"model": "a", "api_key": "x"}', "JSON without an `input`"),
         (b"<items>" + b"<request " * 100_000, "XML is cut off; it holds no request"),
@@ -101,7 +100,6 @@ def test_a_har_may_hold_binary_traffic_of_other_hosts(read_bytes):
         (b"GET / HTTP/1.1\n\n", "no request to a /responses endpoint"),
         (b"POST /responses HTTP/1.1\nHost: [\n\n{}", "malformed URL"),
         (b"99:4:type;", "first flow is cut off"),
-        (KINDS["rollout"].partition(b"\n")[2], "must start with a `session_meta`"),
         (orjson.dumps(EXPORT | {"version": 2}), "export of version 2"),
         (orjson.dumps(EXPORT | {"values": []}), "does not point into"),
         (KINDS["export"].replace(b"[[0,1]]", b"[[0,99999999999]]"), "limit of 50,000,000"),

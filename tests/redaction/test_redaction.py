@@ -57,7 +57,7 @@ def with_canaries(exchange, spoil, chosen):
 
 
 def exported(exchanges, include=None, forms=Format):
-    return "".join(render(redact(exchanges, include), form, include) for form in forms)
+    return "".join(piece for form in forms for piece in render(redact(exchanges, include), form, include))
 
 
 SPOILERS = [

@@ -10,7 +10,7 @@ import typer
 
 from threadtap.cli.commands import COMMANDS_BY_JOB
 from threadtap.cli.help import CommandHelp, GroupHelp
-from threadtap.cli.terminal import warn
+from threadtap.cli.terminal import allow_any_text, warn
 from threadtap.errors import DEBUG_VARIABLE, cause_of, turn_on_debugging, with_traceback
 
 
@@ -83,6 +83,7 @@ def _report_from_thread(failure: threading.ExceptHookArgs) -> None:
 
 
 def main() -> None:
+    allow_any_text()
     threading.excepthook = _report_from_thread
     try:
         build_app()(prog_name="threadtap")

@@ -1,5 +1,7 @@
 """Everything that commands print goes through here, so that captured text cannot steer the terminal."""
 
+import codecs
+import io
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -12,6 +14,21 @@ if TYPE_CHECKING:
     from threadtap.sources import Batches, SourceReader
 
 FEWEST_FILES_FOR_A_BAR = 10
+IN_ASCII = str.maketrans({"─": "-", "│": "|", "├": "|", "└": "`", "●": "*", "◇": "o", "·": "-", "…": "...", "→": "->"})
+
+
+def allow_any_text() -> None:
+    """A character that the output's encoding lacks is spelled in ASCII: our own as a likeness, others as escapes."""
+    codecs.register_error("threadtap", _spelled_in_ascii)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="threadtap")
+
+
+def _spelled_in_ascii(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end]
+    return lacking.translate(IN_ASCII).encode("ascii", "backslashreplace").decode(), error.end
 
 
 def say(text: str = "", *, stderr: bool = False) -> None:
@@ -23,8 +40,10 @@ def warn(text: str) -> None:
 
 
 def say_json_lines(records: Iterable[object]) -> None:
+    """In UTF-8, as JSON is whatever the terminal's encoding."""
     for record in records:
-        say(orjson.dumps(record).decode())
+        sys.stdout.buffer.write(f"{inert(orjson.dumps(record).decode())}\n".encode())
+        sys.stdout.buffer.flush()
 
 
 def source_reader() -> "SourceReader":

@@ -1,29 +1,31 @@
 """Redacted exchanges as a document in each of the export's formats."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from threadtap.analysis.classify import classify_all
 from threadtap.export import Format, notice
 from threadtap.export.markdown import lab_report
-from threadtap.formats.har import to_har
+from threadtap.formats.har import har_pieces
+from threadtap.formats.json_pieces import json_pieces
 from threadtap.formats.threadtap_json import to_envelope
 from threadtap.redaction import Include
 from threadtap.text import inert
 from threadtap.viewer.page import offline_page
 from threadtap.wire.exchange import Exchange
-from threadtap.wire.jsondata import to_json
 
 
-def render(exchanges: Sequence[Exchange], form: Format, include: Include) -> str:
+def render(exchanges: Sequence[Exchange], form: Format, include: Include) -> Iterable[str]:
+    """In pieces, to be written as they come."""
     withheld, caution = notice.withheld(include), notice.caution(include)
     about = f"{caution} Withheld: {'; '.join(withheld)}. {notice.PSEUDONYMS}".strip()
     match form:
         case Format.html:
-            return offline_page(exchanges, about)
+            return [offline_page(exchanges, about)]
         case Format.md:
-            return inert(lab_report(exchanges, include))
+            return [inert(lab_report(exchanges, include))]
         case Format.har:
-            return inert(to_json(to_har(exchanges, about))) + "\n"
+            return chain(map(inert, har_pieces(exchanges, about)), "\n")
     verdicts = [found.verdicts() for found in classify_all(exchanges)]
     notes = {"withheld": withheld, "caution": caution or None, "classifications": verdicts}
-    return inert(to_json(to_envelope(exchanges, **notes))) + "\n"
+    return chain(map(inert, json_pieces(to_envelope(exchanges, **notes))), "\n")

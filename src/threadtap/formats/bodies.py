@@ -108,6 +108,12 @@ def _text(body: bytes) -> str:
     return STRAY_HEADER.sub(rf"\1: {WITHHELD}", body.decode(errors="replace"))
 
 
+def stated_number(holder: JsonObject, name: str) -> float | None:
+    """A time, a duration or a status. Tools write -1 for one that they do not know."""
+    value = holder.get(name)
+    return value if isinstance(value, int | float) and 0 <= value < 1e11 else None
+
+
 def iso_seconds(text: str) -> float | None:
     with suppress(ValueError, OverflowError):
         return datetime.fromisoformat(text).timestamp()

@@ -1,38 +1,37 @@
 """Tells a file's kind by its content, never by its name, and hands it to that kind's reader."""
 
-import codecs
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import replace
-from io import BytesIO
-from typing import BinaryIO
 
 from threadtap.errors import ThreadtapError
-from threadtap.formats.bodies import Saved, is_request_body, read_reply
+from threadtap.formats import claude_tap
+from threadtap.formats.bodies import Saved, read_reply
 from threadtap.formats.burp import read_burp_xml
+from threadtap.formats.entries import read_entries
 from threadtap.formats.har import read_har
-from threadtap.formats.partial_json import WHOLE_ITEMS, Warn, read_json
+from threadtap.formats.json_records import has_json_lines, json_records
+from threadtap.formats.loose_json import is_loose_json, read_loose_json
+from threadtap.formats.partial_json import Warn
 from threadtap.formats.raw_http import START, read_raw_http
-from threadtap.formats.rollout import SESSION_META, read_rollout
+from threadtap.formats.rollout import FindRollout, is_rollout_line, read_rollout
 from threadtap.formats.threadtap_json import from_envelope, is_envelope
-from threadtap.wire.compression import decompress
+from threadtap.formats.unpacking import PIECE_BYTES
 from threadtap.wire.credentials import without_credentials
-from threadtap.wire.exchange import Exchange, Request
-from threadtap.wire.jsondata import JsonObject, as_object, embedded_object, encode_within_nesting, to_json
-from threadtap.wire.limits import MAX_BODY_BYTES, MAX_NESTING, MIB, LimitError
+from threadtap.wire.exchange import Exchange
+from threadtap.wire.jsondata import JsonObject, as_object, as_objects
+from threadtap.wire.limits import MAX_BODY_BYTES, LimitError
 
-MAX_FILE_BYTES = 1024 * MIB
-OPENING_BYTES = 64 << 10
-ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # Codex compresses old rollouts
 EXPECTED = (
-    "raw HTTP, Burp XML, a Responses request in JSON, an SSE stream, HAR, a mitmproxy flow file, a Codex rollout "
-    "or a threadtap JSON export, in UTF-8"
+    "raw HTTP, Burp XML, a Responses request in JSON, an SSE stream, HAR, a mitmproxy flow file, a claude-tap trace, "
+    "a Codex rollout or a threadtap JSON export"
 )
 FLOW_FILE = re.compile(rb"\d{2,12}:\d")
 EVENT_STREAM = re.compile(rb"(?:(?::|id:|retry:)[^\n]*\n\s*)*+(?:event|data):")
 BURP_XML = re.compile(rb"<(?s:.*?)(?<=<)items\b")
-HAR = re.compile(rb'\{\s*"log"\s*:')
-SECOND_LINE = re.compile(rb"[ \t\r]*\n\s*\{")
+JSON = re.compile(rb"(?:\[\s*)?\{")
+Found = list[Saved | Exchange]
 
 
 class UnknownKindError(ThreadtapError):
@@ -40,20 +39,22 @@ class UnknownKindError(ThreadtapError):
         super().__init__(f"{found}; expected {EXPECTED}")
 
 
-def read_stream(stream: BinaryIO, saved_at: float, warn: Warn) -> list[Saved | Exchange]:
+def read_capture(pieces: Iterator[bytes], saved_at: float, find: FindRollout, warn: Warn) -> Found:
     """Exchanges from the kinds that bring their own ids; the rest may still lack a half."""
-    opening = stream.read(OPENING_BYTES)
-    if is_compressed := opening.startswith(ZSTD_MAGIC):
-        opening = decompress(_whole(opening, stream), "zstd")
-    opening = opening.removeprefix(codecs.BOM_UTF8).lstrip()
-    if not opening:
+    opening = b""
+    while len(opening) < PIECE_BYTES and (piece := next(pieces, b"")):
+        opening += piece
+    if not (opening := opening.removeprefix(BOM_UTF8).lstrip()):
         raise UnknownKindError("it is empty")
-    signs = (START, FLOW_FILE, EVENT_STREAM, BURP_XML)
-    if not opening.startswith(b"{") and not any(sign.match(opening) for sign in signs):
+    is_text = any(sign.match(opening) for sign in (START, FLOW_FILE, EVENT_STREAM, BURP_XML))
+    if not (is_text or JSON.match(opening) or has_json_lines(opening)):
         raise UnknownKindError
-    data = opening if is_compressed else _whole(opening, stream)
-    if data.startswith(b"{"):
-        return _read_json_file(data, saved_at, warn)
+    data = b"".join([opening, *pieces])
+    if not is_text:
+        records = json_records(data, warn)
+        if len(records) == 1 and is_loose_json(records[0]) and len(data) > MAX_BODY_BYTES:
+            raise LimitError("a body", MAX_BODY_BYTES)
+        return _read_records(records, saved_at, find, warn)
     if START.match(data):
         return [*read_raw_http(data, warn)]
     if FLOW_FILE.match(data):
@@ -65,46 +66,30 @@ def read_stream(stream: BinaryIO, saved_at: float, warn: Warn) -> list[Saved | E
     return [*read_burp_xml(data, warn)]
 
 
-def _whole(opening: bytes, stream: BinaryIO) -> bytes:
-    rest = stream.read(MAX_FILE_BYTES + 1 - len(opening))
-    if len(opening) + len(rest) > MAX_FILE_BYTES:
-        raise LimitError("it", MAX_FILE_BYTES)
-    return opening + rest
+def _read_records(records: list[JsonObject], saved_at: float, find: FindRollout, warn: Warn) -> Found:
+    if any(map(is_rollout_line, records)):
+        return [*read_rollout(records, saved_at, find, warn)]
+    if any(map(claude_tap.is_record, records)):
+        return [*claude_tap.read_records(records, warn)]
+    if any(map(is_loose_json, records)):
+        return [*read_loose_json(records, warn)]
+    if not records:
+        raise UnknownKindError("it holds no whole JSON object")
+    return read_entries(records, lambda document: _read_document(document, saved_at, find, warn), "document", warn)
 
 
-def _read_json_file(data: bytes, saved_at: float, warn: Warn) -> list[Saved | Exchange]:
-    end = data.find(b"\n")
-    first = embedded_object(data[:end]) if end > 0 and SECOND_LINE.match(data, end) else {}
-    if "payload" in first:
-        return [*read_rollout(_lines(data, warn), saved_at)]
-    if first:
-        return [_read_body(body) for body in _lines(data, warn)]
-    document = read_json(data, "it", warn, MAX_NESTING if HAR.match(data) else WHOLE_ITEMS)
+def _read_document(document: JsonObject, saved_at: float, find: FindRollout, warn: Warn) -> Found:
     if is_envelope(document):
-        # Whatever a file says of itself, replay must not trust the hosts in it.
-        return [without_credentials(replace(exchange, origin="import")) for exchange in from_envelope(document)]
+        return [*read_entries(from_envelope(document, warn), _as_imported, "exchange", warn)]
     if "entries" in as_object(document.get("log")):
-        return [*read_har(document, warn)]
-    if document.get("type") == SESSION_META:
-        return []
-    if len(data) > MAX_BODY_BYTES:
-        raise LimitError("a body", MAX_BODY_BYTES)
-    return [_read_body(document)]
+        return read_entries(read_har(document, warn), _as_imported, "exchange", warn)
+    if claude_tap.is_bundle(document):
+        return [*claude_tap.read_bundle(document, warn)]
+    if is_rollout_line(head := as_object(document.get("session"))):  # the first Codex saved one JSON document
+        return [*read_rollout([head, *as_objects(document.get("items"))], saved_at, find, warn)]
+    raise UnknownKindError("it is JSON without an `input`")
 
 
-def _read_body(body: JsonObject) -> Saved:
-    if body.get("object") == "response" or body.keys() == {"error"}:
-        return Saved(reply=read_reply(None, (), to_json(body).encode(), lambda _: None))
-    if not is_request_body(body):
-        raise UnknownKindError("it is JSON without an `input`")
-    return Saved(Request(body=body))
-
-
-def _lines(data: bytes, warn: Warn) -> Iterator[JsonObject]:
-    """A killed Codex leaves half a line, and a resumed one writes on below it."""
-    for number, line in enumerate(BytesIO(data), 1):
-        if record := embedded_object(line):
-            encode_within_nesting(record, f"line {number}")
-            yield record
-        elif line.strip():
-            warn(f"line {number} is cut off or is not a JSON object, and is left out")
+def _as_imported(found: Saved | Exchange) -> Found:
+    """Whatever an export says of itself, replay must not trust the hosts in it."""
+    return [without_credentials(replace(found, origin="import")) if isinstance(found, Exchange) else found]

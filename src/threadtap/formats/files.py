@@ -3,24 +3,32 @@
 import re
 import sys
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from io import BufferedReader
 from pathlib import Path
+from typing import cast
 
 from threadtap.errors import ThreadtapError
 from threadtap.formats.bodies import Saved
 from threadtap.formats.content_ids import identified
-from threadtap.formats.detection import MAX_FILE_BYTES, UnknownKindError, read_stream
+from threadtap.formats.detection import Found, UnknownKindError, read_capture
+from threadtap.formats.entries import MALFORMED
+from threadtap.formats.json_records import json_records
 from threadtap.formats.partial_json import Warn
+from threadtap.formats.rollout.neighbours import Neighbours
+from threadtap.formats.unpacking import MAX_FILE_BYTES, unpacked
 from threadtap.wire.exchange import Exchange
+from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.limits import LimitError
 
 STDIN = "-"
 MOST_WARNINGS = 5  # for one file
 REQUEST_WORD = re.compile("query|request|req", re.I)
 RESPONSE_WORDS = ("resp", "response", "res", "reply")
-Found = list[Saved | Exchange]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +56,7 @@ def read_files(files: Sequence[File], warn: Warn) -> Iterator[list[Exchange]]:
     if len(files) == 2 and not any(file.in_folder for file in files) and not partners:
         partners[files[0].name] = files[1].name
     responses = set(partners.values())
-    reader, skipped = _Reader(warn), 0
+    reader, skipped = _Reader(files, warn), 0
     for file in sorted(files, key=lambda file: file.name in responses):  # requests get to claim them first
         exchanges: list[Exchange] = []
         try:
@@ -66,8 +74,9 @@ def read_files(files: Sequence[File], warn: Warn) -> Iterator[list[Exchange]]:
 
 
 class _Reader:
-    def __init__(self, warn: Warn) -> None:
+    def __init__(self, files: Sequence[File], warn: Warn) -> None:
         self._warn = warn
+        self._neighbours = Neighbours(Path(file.name) for file in files)
         self._read_ahead: dict[str, Found] = {}  # standard input cannot be read twice
 
     def exchanges(self, name: str, partner: str | None) -> list[Exchange]:
@@ -78,25 +87,47 @@ class _Reader:
                 match self._read_ahead[partner]:
                     case [Saved(request=None, reply=reply)]:
                         found, self._read_ahead[partner] = [replace(asked, reply=reply)], []
-        with _blamed_on(name):
+        with self._warnings_about(name) as warnings, _blamed_on(name):
             saved = [each for each in found if isinstance(each, Saved)]
-            return [each for each in found if isinstance(each, Exchange)] + identified(saved, _saved_at(name))
+            whole = [each for each in found if isinstance(each, Exchange)]
+            return whole + identified(saved, _saved_at(name), warnings.append)
 
     def _read(self, name: str) -> Found:
+        with self._warnings_about(name) as warnings, _blamed_on(name), _opened(name) as file:
+            find = partial(self._rollout_near, name)
+            if found := read_capture(unpacked(file, warnings.append), _saved_at(name), find, warnings.append):
+                return found
+            raise UnknownKindError("; ".join([*warnings[:1], "it holds no request to a /responses endpoint"]))
+
+    def _rollout_near(self, name: str, file_id: str) -> list[JsonObject]:
+        """Its own faults are reported where it is read for its own sake."""
+        with suppress(OSError, ThreadtapError):
+            if path := self._neighbours.path_of(file_id, None if name == STDIN else Path(name)):
+                with _opened(str(path)) as file:
+                    return json_records(b"".join(unpacked(file, _ignore)).removeprefix(BOM_UTF8).lstrip(), _ignore)
+        return []
+
+    @contextmanager
+    def _warnings_about(self, name: str) -> Iterator[list[str]]:
         warnings: list[str] = []
-        with _blamed_on(name):
-            if name != STDIN and Path(name).stat().st_size > MAX_FILE_BYTES:
-                raise LimitError("it", MAX_FILE_BYTES)
-            with nullcontext(sys.stdin.buffer) if name == STDIN else Path(name).open("rb") as stream:
-                found = read_stream(stream, _saved_at(name), warnings.append)
-            if not found:
-                raise UnknownKindError("; ".join([*warnings[:1], "it holds no request to a /responses endpoint"]))
+        yield warnings
         distinct = list(dict.fromkeys(warnings))
         if len(distinct) > MOST_WARNINGS:
             distinct[MOST_WARNINGS:] = [f"and {len(distinct) - MOST_WARNINGS} more warnings"]
         for warning in distinct:
             self._warn(f"{_shown(name)}: {warning}")
-        return found
+
+
+def _ignore(warning: str) -> None:
+    pass
+
+
+def _opened(name: str) -> AbstractContextManager[BufferedReader]:
+    if name == STDIN:
+        return nullcontext(cast(BufferedReader, sys.stdin.buffer))
+    if Path(name).stat().st_size > MAX_FILE_BYTES:
+        raise LimitError("it", MAX_FILE_BYTES)
+    return Path(name).open("rb")
 
 
 @contextmanager
@@ -107,8 +138,8 @@ def _blamed_on(name: str) -> Iterator[None]:
         raise ThreadtapError(f"{_shown(name)}: {error.strerror}") from error
     except ThreadtapError as error:
         raise ThreadtapError(f"{_shown(name)}: {error}") from error
-    except ValueError as error:  # urlsplit's, whose message can quote a password
-        raise ThreadtapError(f"{_shown(name)}: it holds a malformed URL or encoding") from error
+    except ValueError as error:
+        raise ThreadtapError(f"{_shown(name)}: {MALFORMED}") from error
 
 
 def _response_beside(name: str) -> str | None:

@@ -8,13 +8,14 @@ from mitmproxy.io import FlowReader
 
 from threadtap.errors import ThreadtapError
 from threadtap.formats.bodies import Saved, decoded, is_model_call, read_reply, read_request
+from threadtap.formats.entries import read_entries
 from threadtap.formats.partial_json import Warn
 from threadtap.formats.websocket import Frame, read_socket
 from threadtap.wire.exchange import Headers, Request
 
 
 def read_flows(data: bytes, warn: Warn) -> list[Saved]:
-    return [saved for flow in _flows(data, warn) for saved in _read_flow(flow, warn)]
+    return read_entries(_flows(data, warn), lambda flow: _read_flow(flow, warn), "flow", warn)
 
 
 def _flows(data: bytes, warn: Warn) -> Iterator[http.HTTPFlow]:

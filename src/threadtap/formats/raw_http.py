@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from http.client import responses
 from urllib.parse import urlsplit
 
 from threadtap.errors import ThreadtapError
 from threadtap.formats.bodies import Saved, decoded, is_model_call, read_reply, read_request
+from threadtap.formats.entries import read_entries
 from threadtap.formats.partial_json import Warn
 from threadtap.wire.exchange import Headers, Side, header
 from threadtap.wire.jsondata import to_json
@@ -38,17 +39,31 @@ class HttpMessage:
 
 def read_raw_http(data: bytes, warn: Warn) -> list[Saved]:
     """Requests and responses, each response going with the request before it."""
-    found: list[Saved] = []
-    is_other_traffic = False
-    for message in _messages(data):
+    return read_entries(_pairs(_messages(data)), lambda pair: _read_pair(*pair, warn), "request", warn)
+
+
+def _pairs(messages: Iterator[HttpMessage]) -> Iterator[tuple[HttpMessage | None, HttpMessage | None]]:
+    request = None
+    for message in messages:
         if message.start["method"]:
-            method, url = message.start["method"].decode(), _url(message)
-            if not (is_other_traffic := not is_model_call(method, url)):
-                found.append(Saved(read_request(method, url, message.headers, _content(message), warn)))
-        elif (status := int(message.start["status"])) >= 200 and not is_other_traffic:
-            asked = found.pop() if found and not found[-1].reply else Saved()
-            found.append(replace(asked, reply=read_reply(status, message.headers, _content(message), warn)))
-    return found
+            yield from [(request, None)] if request else []
+            request = message
+        elif int(message.start["status"]) >= 200:
+            yield request, message
+            request = None
+    yield from [(request, None)] if request else []
+
+
+def _read_pair(request: HttpMessage | None, response: HttpMessage | None, warn: Warn) -> Iterator[Saved]:
+    asked = reply = None
+    if request:
+        method, url = request.start["method"].decode(), _url(request)
+        if not is_model_call(method, url):
+            return
+        asked = read_request(method, url, request.headers, _content(request), warn)
+    if response:
+        reply = read_reply(int(response.start["status"]), response.headers, _content(response), warn)
+    yield Saved(asked, reply)
 
 
 def _messages(data: bytes) -> Iterator[HttpMessage]:

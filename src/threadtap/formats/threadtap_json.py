@@ -1,11 +1,15 @@
 """threadtap's own JSON file: exchanges whose histories and tools point into one list of distinct values."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import orjson
 
 from threadtap.errors import ThreadtapError
+from threadtap.formats.entries import read_entries
+from threadtap.formats.partial_json import Warn
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.exchange_json import SIDES, exchange_from_json, exchange_to_json, is_time
 from threadtap.wire.jsondata import JsonObject, as_object
@@ -27,17 +31,21 @@ def is_envelope(document: JsonObject) -> bool:
     return document.get("format") == FORMAT
 
 
-def from_envelope(document: JsonObject) -> list[Exchange]:
+def from_envelope(document: JsonObject, warn: Warn) -> list[Exchange]:
     version, values, exchanges = document.get("version"), document.get("values", []), document.get("exchanges")
     if version != VERSION:
         raise ThreadtapError(f"it is an export of version {version}, and this threadtap reads {VERSION}; upgrade it")
     if not isinstance(values, list) or not isinstance(exchanges, list):
         raise ThreadtapError("a threadtap export needs the lists `values` and `exchanges`")
     shared = _References(values)
-    decoded = [exchange_from_json(_without_references(as_object(encoded), shared)) for encoded in exchanges]
-    if not all(is_time(exchange.started_at) for exchange in decoded):
+    return read_entries(exchanges, lambda each: [_read_exchange(as_object(each), shared)], "exchange", warn)
+
+
+def _read_exchange(encoded: JsonObject, shared: "_References") -> Exchange:
+    exchange = exchange_from_json(_without_references(encoded, shared))
+    if not is_time(exchange.started_at):
         raise ThreadtapError("an exchange's `started_at` is not a time in Unix seconds")
-    return decoded
+    return exchange
 
 
 class SharedValues:
@@ -101,6 +109,8 @@ class _References:
             self._room -= sum(len(range(start, end)) for start, end in reference)
             if self._room < 0:
                 raise ThreadtapError(f"its requests hold more than the limit of {MAX_SHARED_VALUES:,} items together")
-            return [self._values[index] for start, end in reference for index in range(start, end)]
+            if not all(0 <= start <= end <= len(self._values) for start, end in reference):
+                raise IndexError
+            return reduce(iadd, (self._values[start:end] for start, end in reference), [])
         except (TypeError, ValueError, IndexError, OverflowError):
             raise ThreadtapError("a request's `shared` does not point into the export's `values`") from None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from threadtap.wire.events import last_response, output_items
-from threadtap.wire.items import input_items
+from threadtap.wire.items import input_items, is_written_by_model
 from threadtap.wire.jsondata import JsonObject, as_text, same_json, unshared
 from threadtap.wire.phrases import MARKS
 
@@ -46,16 +46,11 @@ class Chain:
 
 def _is_echo(item: JsonObject, known: JsonObject) -> bool:
     """Codex's own items must come again to the byte. The model's come back in Codex's spelling, not the server's."""
-    if not _is_the_models(known):
+    if not is_written_by_model(known):
         return same_json(item, known)
     # Codex strips ids for some providers, and makes one up where the server gave none.
     ignored = BOOKKEEPING if item.get("id") and known.get("id") else (*BOOKKEEPING, "id")
     return same_json(_substance(item, ignored), _substance(known, ignored))
-
-
-def _is_the_models(item: JsonObject) -> bool:
-    kind = as_text(item.get("type"))
-    return kind in ("reasoning", "compaction") or kind.endswith("_call") or item.get("role") == "assistant"
 
 
 def _substance(value: object, ignored: tuple[str, ...]) -> object:

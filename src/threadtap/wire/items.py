@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from threadtap.wire.jsondata import JsonObject, as_objects, as_text, embedded_object, to_json
-from threadtap.wire.phrases import ERRORED, NOTIFICATION_TAG, ROUTING_HEADER
+from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, embedded_object, to_json
+from threadtap.wire.phrases import ERRORED, FINAL_ANSWER, JSON_MAIL, NOTIFICATION_TAG, ROUTING_HEADER
 
 CALL_TYPES = ("function_call", "custom_tool_call")
 OUTPUT_TYPES = ("function_call_output", "custom_tool_call_output")
+COMPACTION_TYPES = ("compaction", "compaction_summary", "context_compaction")
 # Fernet is one format among several, so any long unbroken run of token characters counts.
 OPAQUE = re.compile(r"[A-Za-z0-9_+/=.:~-]{40,}|pv_[A-Za-z0-9_+/=.:~-]{8,}")
 # Amid other text only the known formats count, since a task may well hold a hash or a long path.
@@ -28,12 +29,14 @@ class Mail:
 
 
 def input_items(body: JsonObject | None) -> list[JsonObject]:
-    return as_objects((body or {}).get("input"))
+    """The API also takes a string, which stands for one message of the user's."""
+    items = (body or {}).get("input")
+    return [message("user", items)] if items and isinstance(items, str) else as_objects(items)
 
 
 def raw_input(body: JsonObject | None) -> list[Any]:
     """The same without a pass over it, for readers that look only at its end. A member may be of any type."""
-    return items if isinstance(items := (body or {}).get("input"), list) else []
+    return items if isinstance(items := (body or {}).get("input"), list) else input_items(body)
 
 
 def shared_length(old: list[Any], new: list[Any]) -> int:
@@ -60,6 +63,14 @@ def message(role: str, text: str) -> JsonObject:
     return {"type": "message", "role": role, "content": [text_part(text)]}
 
 
+def is_written_by_model(item: JsonObject) -> bool:
+    """Whether it came in a reply, as the outputs of the tools that the server runs do too."""
+    if item.get("role") == "assistant":
+        return _json_mail(item) is None
+    kind = as_text(item.get("type"))
+    return kind in ("reasoning", *COMPACTION_TYPES) or kind.endswith("_call") or item.get("execution") == "server"
+
+
 def looks_opaque(text: str) -> bool:
     return OPAQUE.fullmatch(text) is not None
 
@@ -76,7 +87,7 @@ def read_mail(item: JsonObject) -> Mail | None:
     """The mail in an `agent_message`, or in a user message that kept its routing header (the plain mode)."""
     is_agent_message = item.get("type") == "agent_message"
     if not is_agent_message and item.get("role") != "user":
-        return None
+        return _json_mail(item) if item.get("role") == "assistant" else None
     parts = as_objects(item.get("content"))
     sealed = [as_text(part.get("encrypted_content")) for part in parts]
     whole = "".join(as_text(part.get("text")) + blob for part, blob in zip(parts, sealed, strict=True))
@@ -85,8 +96,25 @@ def read_mail(item: JsonObject) -> Mail | None:
         kind, recipient, sender = routing.groups()
         return Mail(kind, sender, recipient, routing[0], whole[routing.end() :], encrypted)
     if is_agent_message:
-        return Mail("", as_text(item.get("author")), as_text(item.get("recipient")), "", whole, encrypted)
+        return _mail_without_header(item, whole, encrypted=encrypted)
     return None
+
+
+def _json_mail(item: JsonObject) -> Mail | None:
+    mail = embedded_object(text) if (text := text_of(item)).startswith(JSON_MAIL) else {}
+    if not {"recipient", "content", "other_recipients"} <= mail.keys():
+        return None
+    return _mail_without_header(mail, as_text(mail["content"]), encrypted=False)
+
+
+def _mail_without_header(addressed: JsonObject, payload: str, *, encrypted: bool) -> Mail:
+    """Before the routing header, a child's answer came in the words of a V1 notification."""
+    sender, recipient = as_text(addressed.get("author")), as_text(addressed.get("recipient"))
+    status = as_object(read_notification(message("user", payload)).get("status"))
+    if "completed" in status or "errored" in status:
+        answer = ERRORED + as_text(status["errored"]) if "errored" in status else as_text(status["completed"])
+        return Mail(FINAL_ANSWER, sender, recipient, "", answer, encrypted=False)
+    return Mail("", sender, recipient, "", payload, encrypted)
 
 
 def answer_status(answer: str) -> JsonObject:

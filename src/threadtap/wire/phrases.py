@@ -24,6 +24,7 @@ ROUTING_TEMPLATE = ROUTING_OPENING + "{kind}\nTask name: {recipient}\nSender: {s
 ROUTING_HEADER = re.compile(r"Message Type: (\w+)\nTask name: (.*)\nSender: (.*)\nPayload:\n?")
 TASK_KINDS = ("NEW_TASK", "FOLLOWUP_TASK")  # the message types in that header
 FINAL_ANSWER = "FINAL_ANSWER"
+JSON_MAIL = '{"author":'  # releases such as 0.130 deliver mail as JSON in an assistant's message
 ERRORED = "Agent errored: "
 ERROR_ADVICE = "\n\nThis agent's turn failed."
 SPAWNED_KINDS = ("thread_spawn", "collab_spawn")  # as a turn's metadata and as a header name a spawned child
@@ -45,11 +46,12 @@ ROLE_NAME = re.compile(r"^(\S[^\n:]*): (?:\{|no description)$", re.MULTILINE)
 
 # How the messages start that Codex itself sends in the user's name.
 TURN_ABORTED = "<turn_aborted>"
+REVIEW_TAG = "<user_action>"  # the result of /review
 SUMMARY = "Another language model started"  # stands for a compacted history
 SETTING_OPENINGS = ("<environment_context>", "<user_instructions>", "<recommended_plugins>", "# AGENTS.md")
 CODEX_OPENINGS = (
     *SETTING_OPENINGS,
-    *("<user_shell_command>", "<user_action>", "<skill>", "<hook_prompt", "<codex_internal_context", "<goal_context>"),
+    *("<user_shell_command>", REVIEW_TAG, "<skill>", "<hook_prompt", "<codex_internal_context", "<goal_context>"),
     *("<agent_message_board_notification>", "<guardian_context_omission>", "<user_verification_notice>"),
     *(TURN_ABORTED, f"<{NOTIFICATION_TAG}>", SUMMARY),
 )

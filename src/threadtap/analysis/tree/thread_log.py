@@ -58,7 +58,7 @@ class ThreadLog:
         self._calls: dict[str, Note | None] = {}  # by call id; None for a script, and once the output is in
         self._deeds_seen: set[Deed] = set()
         self._turn_id = self._failed_turn_id = ""
-        self._is_failing = False
+        self._is_failing = self._has_compacted = False
 
     def add(self, exchange: Exchange, turn: Turn) -> None:
         self._identify(exchange, turn)
@@ -76,10 +76,11 @@ class ThreadLog:
             agent.output_tokens += written
         self._end_before(self.sent[-1] if self.sent else None, exchange)
         items, compacting = raw_input(body), turn.request_kind == "compaction"
-        if compacting and items and as_object(items[-1]).get("role") == "user":
+        if compacting and exchange.transport != "rollout" and items and as_object(items[-1]).get("role") == "user":
             items = items[:-1]  # the order to summarise
         self._read_history(items, exchange)
         if compacting:
+            self._has_compacted = True
             self.compactions.append(self._note("compaction", ended_at, exchange))
         elif not _is_empty_step(exchange):
             self._read_reply(exchange, turn, ended_at)
@@ -128,7 +129,7 @@ class ThreadLog:
                 self._read_notification(about.notification, exchange)
             elif about.said:
                 self._read_said(about.said, answered, exchange)
-            elif about.compacted and exchange.transport == "rollout":  # which has no request for it
+            elif about.compacted and not is_first and self._lacks_compaction_request(exchange):
                 self._take_back_summary(text_of(item))
                 self.compactions.append(self._note("compaction", at, exchange))
             elif about.aborted and self.is_child:
@@ -139,8 +140,12 @@ class ThreadLog:
                 self._read_output(call_id, text_of(item))
             answered = "" if about.said or about.aborted or "call_id" in item else about.answered or answered
 
+    def _lacks_compaction_request(self, exchange: Exchange) -> bool:
+        """True of the rollouts that the first release of threadtap imported."""
+        return exchange.transport == "rollout" and not self._has_compacted
+
     def _take_back_summary(self, summary: str) -> None:
-        """A rollout logs the writing of a summary like any other answer."""
+        """Such an import has the writing of a summary as an answer like any other."""
         ending = self.sent[-1] if self.is_child and self.sent else self.turns.latest.ending
         if ending and ending.kind == "answer" and ending.text and summary.endswith(f"\n{ending.text}"):
             self.sent = [note for note in self.sent if note is not ending]
@@ -183,7 +188,8 @@ class ThreadLog:
             note.refusal = text[: self._text_limit]
 
     def _read_mail(self, mail: Mail, exchange: Exchange) -> None:
-        kind: EventKind = "task" if mail.kind in TASK_KINDS else "message"
+        is_first_without_kind = not mail.kind and self.is_child and not self.received  # before the routing header
+        kind: EventKind = "task" if mail.kind in TASK_KINDS or is_first_without_kind else "message"
         text = mail.payload
         if mail.kind == FINAL_ANSWER:
             kind, text = ("error", text.removeprefix(ERRORED)) if opens_with(text, ERRORED) else ("answer", text)

@@ -46,9 +46,10 @@ def export(
     form = form or Format.__members__.get(output.suffix[1:].lower() if output else "", Format.json)
     document = render(redact(source_reader().exchanges(sources), level), form, level)
     if output is None or output == Path("-"):
-        sys.stdout.buffer.write(document.encode())
+        sys.stdout.buffer.writelines(map(str.encode, document))
     else:
-        output.write_text(document, encoding="utf-8")
+        with output.open("wb") as file:
+            file.writelines(map(str.encode, document))
         warn(f"wrote {output}")
     if level:
         warn(notice.caution(level))
