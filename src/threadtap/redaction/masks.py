@@ -39,10 +39,8 @@ class Masks:
     def pseudonym(self, name: str) -> str:
         if UUID.fullmatch(name):
             return str(uuid.UUID(_digest(name, self._uuid_key)[:32]))
-        if (step := read_step(name)) and step.purpose in (
-            Purpose.CLOSE,
-            Purpose.RESUME,
-        ):  # else they read as interrupts
+        step = read_step(name)
+        if step and step.purpose in (Purpose.CLOSE, Purpose.RESUME):  # else they would read as interrupts
             return f"{PROXY_CALL}{self.fingerprint(name, 16)}_{step.purpose.value}"
         if prefix := ID_PREFIX.match(name):
             return prefix[0] + self.fingerprint(name, 16)
