@@ -1,3 +1,5 @@
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import orjson
@@ -9,7 +11,7 @@ from support.made_up import conversation, exchange, said
 from threadtap.errors import ThreadtapError
 from threadtap.formats.threadtap_json import from_envelope, to_envelope
 from threadtap.store.database import Resolved, Store
-from threadtap.wire.exchange import Reply, Request, Side
+from threadtap.wire.exchange import Exchange, Reply, Request, Side
 from threadtap.wire.exchange_json import exchange_to_json
 from threadtap.wire.items import message
 
@@ -161,3 +163,18 @@ def test_the_work_of_a_query_does_not_grow_with_the_store(ask):
             return len(counted)
 
     assert steps(1000) <= 2 * steps(100)
+
+
+def test_a_long_history_that_arrives_at_once_is_stored_whole_and_each_text_once(tmp_path):
+    items = [message("user", f"word{number % 1500} " * 30) | {"id": f"msg_{number}"} for number in range(2000)]
+    client, server = (Side(Request(body={"input": each})) for each in (items, [message("user", "a note"), *items]))
+    first = Exchange("first", "one", 1.0, client, server)
+    with Store.open(tmp_path, write=True) as store:
+        store.add_all([first, Exchange("second", "two", 2.0, client)])
+    with Store.open(tmp_path) as store:
+        assert store.exchange("first") == first
+        assert store.exchange("second").client == client
+        for word in ("word1499", "word1000"):
+            assert [hit.session for hit in store.search(word)] == ["two", "one"]
+    with closing(sqlite3.connect(tmp_path / "captures.sqlite")) as db:
+        assert db.execute("SELECT count(*) FROM parts").fetchone() == (2000 + 1500 + 1,)

@@ -20,6 +20,7 @@ from threadtap.proxy.connections import Connections
 from threadtap.proxy.failsafe import crashes_reported
 from threadtap.proxy.gate import Gate
 from threadtap.proxy.internals import Embedded
+from threadtap.proxy.memory import rare_collections
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.recorder import Recorder
 from threadtap.proxy.relay import Relay, once
@@ -55,6 +56,7 @@ def running_proxy(settings: ProxySettings, sink: Sink | None, notify: Callable[[
     _check_port(settings.port)
     with contextlib.ExitStack() as stack:
         stack.enter_context(crashes_reported(notify))
+        stack.enter_context(rare_collections())
         chosen = _options(settings, upstream)
         if private_ca or settings.forward:  # otherwise it writes nothing, and starts on a full disk
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="threadtap-")))

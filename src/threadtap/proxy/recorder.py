@@ -14,7 +14,7 @@ from threadtap.errors import cause_of, with_traceback
 from threadtap.formats.live_rollouts import LiveRollouts
 from threadtap.proxy.announcer import Announcer
 from threadtap.proxy.in_flight import Draft
-from threadtap.proxy.spare_memory import SpareMemory
+from threadtap.proxy.memory import SpareMemory
 from threadtap.store.connection import default_home
 from threadtap.store.live import LiveStore
 from threadtap.store.running import RunningList

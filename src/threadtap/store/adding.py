@@ -53,7 +53,8 @@ def add_exchange(db: sqlite3.Connection, records: Records, exchange: Exchange) -
     ).fetchone()
     row.update(session_key=session, thread_key=thread)
     row["key"] = db.execute(EXCHANGE, row).lastrowid
-    gained = records.add(exchange, row["key"], session, base=latest if earlier % LONGEST_BASE_CHAIN else None)
+    base = latest if earlier % LONGEST_BASE_CHAIN else None
+    gained = records.add(exchange, row["key"], session, base, is_first=not earlier)
     db.execute(TOTALS, row)
     if not model_calls or _is_landmark(exchange, turn, gained):
         db.execute("UPDATE exchanges SET landmark = 1 WHERE key = :key", row)

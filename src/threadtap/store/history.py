@@ -5,50 +5,61 @@ A link is its parent's history plus a few items. It is found by the digest of th
 
 import hashlib
 import sqlite3
+from functools import partial
 from typing import Any
 
 import orjson
 
+from threadtap.store.bulk import batches, select_among
 from threadtap.store.connection import row_of
 from threadtap.store.parts import DIGEST_BYTES, PartReader, PartWriter
 
 MOST_ITEMS_IN_A_LINK = 32  # what a history that changes near its end has to repeat
 MOST_CACHED_HISTORIES = 256
+_line = partial(orjson.dumps, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def add_history(db: sqlite3.Connection, parts: PartWriter, session: int, items: list[Any]) -> tuple[int | None, int]:
-    """The link that stands for `items`, and how many of them the session's chain already had."""
-    lines = [orjson.dumps(item, option=orjson.OPT_APPEND_NEWLINE) for item in items]
-    for first in dict.fromkeys((max(0, len(items) - MOST_ITEMS_IN_A_LINK), 0)):
-        digests = _prefix_digests(session, lines, first)
+def add_history(
+    db: sqlite3.Connection, parts: PartWriter, session: int, items: list[Any], *, is_first: bool
+) -> tuple[int | None, int]:
+    """The link that stands for `items`, and how many of them the session's chain already had.
+
+    Unless it is its thread's first, a history most likely parts from a stored one near its end.
+    """
+    near_the_end = 0 if is_first else max(0, len(items) - MOST_ITEMS_IN_A_LINK)
+    for first in dict.fromkeys((near_the_end, 0)):
+        digests = _prefix_digests(session, items, first)
         link, known = _longest_stored(db, digests)
         if link:
             break
-    new_keys = parts.add_items(items[known:])
-    for start in range(0, len(new_keys), MOST_ITEMS_IN_A_LINK):
-        keys = new_keys[start : start + MOST_ITEMS_IN_A_LINK]
+    keys = parts.add_items(items[known:])
+    length = known
+    for run in batches(keys, MOST_ITEMS_IN_A_LINK):
+        length += len(run)
         link = db.execute(
             "INSERT INTO links (digest, session, parent, items) VALUES (?, ?, ?, ?)",
-            (digests[known + start + len(keys)], session, link, orjson.dumps(keys).decode()),
+            (digests[length], session, link, orjson.dumps(run).decode()),
         ).lastrowid
     return link, known
 
 
-def _prefix_digests(session: int, lines: list[bytes], first: int) -> dict[int, bytes]:
-    """By length, for each prefix longer than `first`. The bulk is hashed in one call, off the interpreter lock."""
-    state = hashlib.sha256(b"".join([b"%d\n" % session, *lines[:first]]))
+def _prefix_digests(session: int, items: list[Any], first: int) -> dict[int, bytes]:
+    """By length, for each prefix longer than `first`. The bulk is hashed in runs, off the interpreter lock."""
+    state = hashlib.sha256(b"%d\n" % session)
+    for run in batches(items[:first], MOST_ITEMS_IN_A_LINK):
+        state.update(b"".join(map(_line, run)))
     digests = {}
-    for length, line in enumerate(lines[first:], first + 1):
-        state.update(line)
+    for length, item in enumerate(items[first:], first + 1):
+        state.update(_line(item))
         digests[length] = state.digest()[:DIGEST_BYTES]
     return digests
 
 
 def _longest_stored(db: sqlite3.Connection, digests: dict[int, bytes]) -> tuple[int | None, int]:
-    for end in range(max(digests, default=0), min(digests, default=1) - 1, -MOST_ITEMS_IN_A_LINK):
-        lengths = {digests[n]: n for n in range(end - MOST_ITEMS_IN_A_LINK + 1, end + 1) if n in digests}
-        query = f"SELECT key, digest FROM links WHERE digest IN ({', '.join('?' * len(lengths))})"
-        if found := [(lengths[digest], link) for link, digest in db.execute(query, list(lengths))]:
+    for run in batches(sorted(digests, reverse=True), MOST_ITEMS_IN_A_LINK):
+        lengths = {digests[length]: length for length in run}
+        stored = select_among(db, "SELECT key, digest FROM links WHERE digest", list(lengths))
+        if found := [(lengths[digest], link) for link, digest in stored]:
             length, link = max(found)
             return link, length
     return None, 0

@@ -6,12 +6,14 @@ where the skeleton has a null. So a reply's text is the same part in every event
 
 import hashlib
 import sqlite3
-from collections.abc import Iterable, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
 
+from threadtap.store.bulk import batches, insert_rows, select_among
 from threadtap.store.connection import row_of
 from threadtap.store.schema import PRIMER
 from threadtap.store.search_index import index_text, is_sealed, searchable_text
@@ -27,7 +29,7 @@ WHOLE_KEYS = ("tools", "error")  # resent unchanged, or worth finding however sh
 INLINE_KEYS = ("headers", "client_metadata", "stated")  # a little different each time, which compression handles best
 MAX_CACHED_BYTES = 256 << 20
 DICTIONARY = zstd.ZstdDict(PRIMER, is_raw=True)
-BATCH_LENGTH = 1024
+BATCH_LENGTH = 512
 
 
 class Part(NamedTuple):
@@ -64,6 +66,11 @@ def hollow(value: object, path: JsonPath, holes: list[tuple[JsonPath, Part]]) ->
     return skeleton
 
 
+class Rows(NamedTuple):
+    parts: list[tuple[int, bytes, bytes]]
+    words: list[tuple[int, str]]
+
+
 class PartWriter:
     """Stores the parts of one exchange, and notes them as seen in its session.
 
@@ -79,47 +86,56 @@ class PartWriter:
 
     def add_items(self, items: list[Any]) -> list[int]:
         new = [item for item in items if id(item) not in self._item_keys]
-        for batch in _batches(new):
-            self._item_keys.update(zip(map(id, batch), self._add(list(map(item_part, batch))), strict=True))
+        self._item_keys.update(zip(map(id, new), self._add(list(map(item_part, new))), strict=True))
         return [self._item_keys[id(item)] for item in items]
 
     def add_holes(self, holes: Sequence[tuple[JsonPath, Part]]) -> Holes:
-        keys = [key for batch in _batches([part for _, part in holes]) for key in self._add(batch)]
+        keys = self._add([part for _, part in holes])
         return [(path, key) for (path, _), key in zip(holes, keys, strict=True)]
 
     def _add(self, parts: list[Part]) -> list[int]:
+        if not parts:
+            return []
         filled = iter(self.add_holes([hole for part in parts for hole in part.holes]))
-        encodings = [orjson.dumps([part.skeleton, list(islice(filled, len(part.holes)))]) for part in parts]
-        digests = [hashlib.sha256(encoded).digest()[:DIGEST_BYTES] for encoded in encodings]
-        if unseen := [digest for digest in digests if digest not in self._keys]:
-            query = f"SELECT digest, key FROM parts WHERE digest IN ({', '.join('?' * len(unseen))})"
-            self._keys.update(self._db.execute(query, unseen))
-            self._insert_new(zip(digests, encodings, parts, strict=True))
-            sightings = [(self._keys[digest], self._session, self._exchange) for digest in unseen]
-            self._insert("OR IGNORE INTO sightings", sightings)
+        digests = []
+        unseen: dict[bytes, tuple[Part, bytes]] = {}
+        for part in parts:
+            encoded = orjson.dumps([part.skeleton, list(islice(filled, len(part.holes))) if part.holes else ()])
+            digests.append(digest := hashlib.sha256(encoded).digest()[:DIGEST_BYTES])
+            if digest not in self._keys:
+                unseen[digest] = part, bytes(memoryview(encoded))  # a copy, since orjson's own takes 4 KB at least
+        self._keys.update(select_among(self._db, "SELECT digest, key FROM parts WHERE digest", list(unseen)))
+        self._store([(digest, *unseen[digest]) for digest in unseen if digest not in self._keys])
+        sightings = [(self._keys[digest], self._session, self._exchange) for digest in unseen]
+        insert_rows(self._db, "OR IGNORE INTO sightings", sightings)
         return [self._keys[digest] for digest in digests]
 
-    def _insert_new(self, candidates: Iterable[tuple[bytes, bytes, Part]]) -> None:
-        (key,) = self._db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'parts'").fetchone()
-        rows, words = [], []
-        for digest, encoded, part in candidates:
-            if digest not in self._keys:
-                key = self._keys[digest] = key + 1
-                rows.append((key, digest, self._compressor.compress(encoded, zstd.ZstdCompressor.FLUSH_FRAME)))
-                if part.is_searchable and (text := searchable_text(part.skeleton)):
-                    words.append((key, index_text(text)))
-        # Under the default, OR ABORT, each statement would keep a journal of its own and flush the search index.
-        self._insert("OR FAIL INTO parts", rows)
-        self._db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", words)
+    def _store(self, new: list[tuple[bytes, Part, bytes]]) -> None:
+        (last,) = self._db.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'parts'").fetchone()
+        self._keys.update((digest, key) for key, (digest, _, _) in enumerate(new, last + 1))
+        if len(new) <= BATCH_LENGTH:
+            self._write(self._rows(new))
+            return
+        # SQLite needs no interpreter, so it can write one batch on another core while the next is prepared.
+        with ThreadPoolExecutor(1) as writer:
+            list(writer.map(self._write, map(self._rows, batches(new, BATCH_LENGTH))))
 
-    def _insert(self, target: str, rows: Sequence[tuple[object, ...]]) -> None:
-        if rows:
-            places = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
-            self._db.execute(f"INSERT {target} VALUES {places}", list(chain.from_iterable(rows)))
+    def _rows(self, new: Sequence[tuple[bytes, Part, bytes]]) -> Rows:
+        rows = Rows([], [])
+        for digest, part, encoded in new:
+            key = self._keys[digest]
+            rows.parts.append((key, digest, self._compressor.compress(encoded, zstd.ZstdCompressor.FLUSH_FRAME)))
+            if part.is_searchable and (text := searchable_text(part.skeleton)):
+                rows.words.append((key, index_text(text)))
+        return rows
 
-
-def _batches(values: list[Any]) -> list[list[Any]]:
-    return [values[start : start + BATCH_LENGTH] for start in range(0, len(values), BATCH_LENGTH)]
+    def _write(self, rows: Rows) -> None:
+        if not self._db.in_transaction:  # a full disk has rolled an earlier batch back, and this one would stay
+            return
+        # A statement of several rows that may have to be undone, as under OR ABORT or in the index, first flushes the
+        # index, which is slow.
+        insert_rows(self._db, "OR FAIL INTO parts", rows.parts)
+        self._db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", rows.words)
 
 
 class PartReader:

@@ -28,7 +28,7 @@ class Records:
         self._histories = HistoryReader(db, self.parts)
         self._bases: dict[int, bytes] = {}
 
-    def add(self, exchange: Exchange, key: int, session: int, base: int | None) -> list[Any]:
+    def add(self, exchange: Exchange, key: int, session: int, base: int | None, *, is_first: bool) -> list[Any]:
         """Returns the items that the client's history had gained."""
         parts, encoded = PartWriter(self._db, session, key), exchange_to_json(exchange)
         holes: list[tuple[JsonPath, Part]] = []
@@ -37,7 +37,7 @@ class Records:
             request, reply = encoded[name]["request"], encoded[name]["reply"]
             items = (request["body"] or {}).get("input")
             if items and isinstance(items, list):
-                links[name], known = add_history(self._db, parts, session, items)
+                links[name], known = add_history(self._db, parts, session, items, is_first=is_first)
                 request["body"], gained[name] = {**request["body"], "input": None}, items[known:]
             reply["events"], deltas[name] = split_deltas(reply["events"])
             if reply["text"]:  # an error's text is searchable however short

@@ -30,7 +30,8 @@ TERM = re.compile("[0-9a-z\x80-\U0010ffff]+")  # as SQLite's `ascii` tokenizer r
 
 def searchable_text(value: object) -> str:
     """The strings in a value, a line apart, with every token masked."""
-    return "\n".join(_masked(piece) for text in _strings(value) for piece in _pieces(text))
+    text = "\n".join(_strings(value))
+    return _masked(text) if len(text) <= PIECE_LENGTH else "\n".join(map(_masked, _pieces(text)))
 
 
 def _pieces(text: str) -> Iterator[str]:
@@ -45,7 +46,7 @@ def _pieces(text: str) -> Iterator[str]:
 def _masked(text: str) -> str:
     # The pattern takes ten times as long as these scans.
     has_long_run = b"x" * SHORTEST_TOKEN in text.encode().translate(TOKEN_BYTES_AS_X)
-    return TOKEN.sub(TOKEN_SIGN, text) if has_long_run or any(hint in text for hint in TOKEN_HINTS) else text
+    return TOKEN.sub(TOKEN_SIGN, text) if has_long_run or any(map(text.__contains__, TOKEN_HINTS)) else text
 
 
 def is_sealed(key: object, value: object) -> bool:
@@ -84,5 +85,5 @@ def _strings(value: object) -> Iterator[str]:
             yield from _strings(member)
     elif isinstance(value, dict):
         for key, member in value.items():
-            if key not in UNSEARCHED_KEYS and not is_sealed(key, member):
+            if member and key not in UNSEARCHED_KEYS and not is_sealed(key, member):
                 yield from _strings(member)

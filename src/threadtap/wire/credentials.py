@@ -157,7 +157,7 @@ def _clean_side(side: Side, echoes: Echoes) -> Side:
             request,
             url=echoes.blank(public_url(request.url)),
             headers=_clean_headers(request.headers, echoes),
-            body=echoes.blank(request.body),
+            body=echoes.blank_body(request.body),
             text=echoes.blank(request.text),
         ),
         replace(

@@ -25,10 +25,23 @@ class Echoes:
     def __init__(self, credentials: Iterable[str]) -> None:
         # The longest first, since one may hold another.
         self._credentials = [_credential(text) for text in sorted(set(credentials), key=len, reverse=True)]
+        self._items: dict[int, object] = {}  # blanked, by the identity of the original
 
     def blank(self, value: Json) -> Json:
         blanked: Json = _blank(value, self._credentials)
         return blanked
+
+    def blank_body(self, body: JsonObject | None) -> JsonObject | None:
+        """Reads an item once, though both sides of an exchange hold it. The bodies must outlive this object's use."""
+        if not body or not isinstance(items := body.get("input"), list):
+            return self.blank(body)
+        new = [item for item in items if id(item) not in self._items]
+        self._items.update(zip(map(id, new), self.blank(new), strict=True))
+        blanked = [self._items[id(item)] for item in items]
+        rest = body | {"input": None}
+        blanked_rest = self.blank(rest)
+        is_unchanged = blanked_rest is rest and all(map(operator.is_, blanked, items))
+        return body if is_unchanged else blanked_rest | {"input": blanked}
 
     def blank_events(self, events: list[JsonObject]) -> list[JsonObject]:
         """Also where deltas split an echo, or the stream broke off in the middle of one."""

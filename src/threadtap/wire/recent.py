@@ -8,7 +8,7 @@ from threadtap.wire.limits import MIB
 
 Kept = TypeVar("Kept")
 MOST_ENTRIES = 16  # `take` may look at each
-MOST_BYTES = 40 * MIB  # of the JSON that the entries stand for; parsed, it takes about twice as much
+MOST_BYTES = 32 * MIB  # of the JSON that the entries stand for; parsed, it takes about twice as much
 
 
 class Recent(Generic[Kept]):
