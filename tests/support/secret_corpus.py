@@ -87,7 +87,7 @@ def _passwords(rng):
     yield "".join(rng.sample(WORDS, 2)) + str(rng.randrange(100))
     yield "".join(rng.sample(WORDS, 3))
     yield _random(rng, rng.randrange(10, 30))
-    yield _random(rng, 2) + rng.choice("&/@#!%+=,*$") + _random(rng, 8)
+    yield _random(rng, 2) + rng.choice("&/@#!%+=,*$(") + _random(rng, 8)
 
 
 def _cases(rng):

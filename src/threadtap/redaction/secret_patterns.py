@@ -21,7 +21,8 @@ _CHARACTER = rf"""(?:[^\s"'`\\]|{_QUOTE}(?=\w)|\\{{1,8}}(?![nrt"'`\\]))"""
 _BARE = rf"(?!{_QUOTE}){_CHARACTER}++"
 _LINE = rf"{_BARE}(?: {{1,4}}(?!#){_BARE})*+"
 _QUOTED = rf"[bru]?(?P<quote>{_QUOTE})(?![\s,)\]}}]|(?P=quote))(?P<secret>.{{1,2000}}?)(?<!\\)(?P=quote)"
-_COOKIE = rf"""[\w.%-]{{1,80}}=(?:{_QUOTE}[^\s;"'\\]++{_QUOTE}|[^\s;"'`\\]*+)"""
+# Any value that another cookie follows; the last one ends at a quote that it did not open.
+_COOKIE = rf"""[\w.%-]{{1,80}}=(?:[^\s;]{{0,300}}+(?=; ?\w)|{_QUOTE}[^\s;"'\\]++{_QUOTE}|[^\s;"'`\\]*+)"""
 _SAME_COMMAND = r"\b(?:[^\n|;]|(?<=\\)\n){0,300}?"
 
 
@@ -42,12 +43,12 @@ _KEY_LABEL = r"[A-Z0-9 ]{0,30}(?:PRIVATE|SECRET) KEY(?: BLOCK)? ?-{4,5}"
 BY_SHAPE = _patterns(
     rf"(?s)(?P<secret>----[- ]BEGIN {_KEY_LABEL}.*?(?:END {_KEY_LABEL}|\Z))",
     rf"Private-Lines: \d+{_NEWLINE}(?P<secret>(?:[A-Za-z0-9+/=]++{_NEWLINE})+)",  # PuTTY's
-    rf"{_WORD_START}(?P<secret>(?:{_VENDORS})[\w-]{{16,}}(?:\.[\w-]{{16,}})*|eyJ[\w-]{{8,}}\.[\w-]{{8,}}\.[\w-]*)",
+    rf"(?=[\w.-]{{19}}){_WORD_START}(?P<secret>(?:{_VENDORS})[\w-]{{16,}}(?:\.[\w-]{{16,}})*|eyJ[\w-]{{8,}}\.[\w-]{{8,}}\.[\w-]*)",
     r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]{16,})",
     r"(?i:bearer|basic) (?=[A-Za-z]{0,99}[0-9_=]|[\w.-]{20}|[A-Za-z]{0,99}[a-z][A-Z])(?P<secret>[\w.+/=~-]{8,})",
     # A login in a URL. The password may hold anything, but a web address may have an `@` after its port.
-    rf"(?<!http)(?<!https)://(?P<secret>[^\s/:@\"'\\]{{0,100}}:{_CHARACTER}{{1,300}})@",
-    rf"://(?P<secret>[^\s/:@\"'\\[]{{0,100}}:(?![0-9]{{1,5}}[/?#]){_CHARACTER}{{1,300}})@",
+    rf"://(?<!http://)(?<!https://)(?P<secret>[^\s/:@\"'\\]{{0,100}}:(?=\S{{0,300}}@){_CHARACTER}{{1,300}})@",
+    rf"://(?P<secret>[^\s/:@\"'\\[]{{0,100}}:(?![0-9]{{1,5}}[/?#])(?=\S{{0,300}}@){_CHARACTER}{{1,300}})@",
     r"://(?!git@)(?P<secret>[^\s/:@\"'\\]{1,300})@",
 )
 _LOGIN_FLAG = r"""[ "'](?:-[a-zA-Z]{0,4}[uU]|--(?:proxy-)?user|--auth)(?:[ =]|\\{0,8}["'], ?)? {0,8}"""
@@ -62,10 +63,11 @@ IN_COMMANDS = _patterns(
 
 # The end of a name. Those in the group `sure` hardly ever name anything but a secret; `key` and `token` often do.
 NAME = re.compile(
-    r"(?i)(?P<sure>(?:pass(?:word|wd|phrase|code)|secret)(?:[0-9]{1,2}|[_-]?(?:key(?:_base)?|value|prod|dev|hash))?"
+    r"(?i)(?=[acdkprst密])"  # lets the search skip most characters
+    r"(?:(?P<sure>(?:pass(?:word|wd|phrase|code)|secret)(?:[0-9]{1,2}|[_-]?(?:key(?:_base)?|value|prod|dev|hash))?"
     r"|(?:(?<![a-z])|require|ssh|db|pg|store|key)pass|(?<!old)pwd|(?:api|access|private|account)[_ -]?key"
     r"|(?:access|auth|refresh|api)[_ -]?token|authorization|密码|密钥)"
-    r"|key|token|credentials?|cookie|(?<![a-z])(?:auth|sig)|signature|account[-_]id|session[-_]?id(?==)"
+    r"|key|token|credentials?|cookie|(?<![a-z])(?:auth|sig)|signature|account[-_]id|session[-_]?id(?==))"
 )
 _OPERATOR = r"(?>: ?(?:str|string|String) ?=|:=|=>|\?=|={1,3}|:(?!:)|：)"
 _ASSIGN = rf"(?:{_QUOTE})?\]?{_SPACE}{{0,80}}+{_OPERATOR}{_SPACE}{{0,80}}+"
@@ -95,11 +97,13 @@ IN_A_STATEMENT = re.compile(r"\b(?:if|elif|for|while|with|def|class|except|case)
 # What stands for a secret that is kept elsewhere.
 REFERENCE = re.compile(
     r"\[redacted|withheld\Z|\$(?:[A-Z_]+[0-9]?\Z|\{[\w{]|\(\w+ )|\{\{|\{[\w.]*\}\Z|<(?:[\w -]+>|your|YOUR)\Z"
-    r"|%\(\w+\)s|[*.x]+\Z|(?i:true|false|none|null|undefined|required|optional|string|bytes|lambda|await)\Z"
+    r"|%\(\w+\)s|[*.x]+\Z"
+    r"|(?i:true|false|none|null|undefined|required|optional|string|bytes|lambda|await|(?:basic|bearer) (?:%s)?)\Z"
 )
 CODE = re.compile(
     r"(?:self|this|cls|os|process|args|opts|options|config|settings|env|req|request)\.[A-Za-z_][\w.]*\)*\Z"
-    r"|[A-Za-z_.]+(?:\((?:\)|[\w.]*\Z|[\w.]+\)|[\"'])|\[(?:\Z|[\"']|\w+\]))|(?:str|int|bool)\b"
+    r"|[A-Za-z_.]+(?:\((?:\)|[\w.]+\)|[\"']|[a-z_.]*\Z)|\[(?:\Z|[\"']|[\w:]+\]))|[a-z]\w*\.[a-z]\w*\("
+    r"|(?:str|int|bool|None)\b"
 )
 IDENTIFIER = re.compile(r"[A-Za-z_.]+\)*")
 CONSTANT = re.compile(r"[A-Z_]+|--[a-z-]+")  # the next in a list of names
