@@ -11,7 +11,7 @@ import pytest
 CHECKOUT = Path(__file__).parent.parent
 PACKAGE = CHECKOUT / "src" / "threadtap"
 LAYERS = [
-    {"errors", "folders", "text"},
+    {"errors", "folders", "progress", "text"},
     {"wire"},
     {"translate", "providers", "store", "formats", "transforms", "codex"},
     {"sources", "analysis"},

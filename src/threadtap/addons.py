@@ -6,7 +6,7 @@ from mitmproxy import addonmanager, ctx
 
 from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.recorder import Recorder, keeping
-from threadtap.proxy.stock import notify, shared_relay, stopping_on_failure
+from threadtap.proxy.stock import notify, shared_relay, stop_on_hangup, stopping_on_failure
 
 __all__ = ["CaptureAddon", "TranslateAddon"]
 
@@ -34,6 +34,7 @@ class CaptureAddon:
     def load(self, loader: addonmanager.Loader) -> None:
         choices = ("everything", "redacted", "nothing")
         loader.add_option("threadtap_keep", str, "everything", "What reaches the disk.", choices=choices)
+        stop_on_hangup()
 
     @stopping_on_failure()
     def configure(self, updated: set[str]) -> None:

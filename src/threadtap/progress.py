@@ -1,8 +1,9 @@
 """Long loops say how far they are. Nothing shows unless the command line has asked for it, so the API stays quiet."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from operator import length_hint
 from typing import TypeVar
 
 Step = TypeVar("Step")
@@ -23,13 +24,16 @@ def shown_by(display: Display | None) -> Iterator[None]:
         _display.set(earlier)
 
 
-def tracked(steps: Collection[Step], label: str, many: int = MANY_EXCHANGES) -> Iterator[Step]:
-    """The steps as they are. From `many` on, they are known to take a while. Of nested loops only the outer shows."""
-    display = _display.get()
-    if display is None or len(steps) < 2:
+def tracked(steps: Iterable[Step], label: str, total: int = 0, many: int = MANY_EXCHANGES) -> Iterator[Step]:
+    """The steps as they are. `total` is for a generator. From `many` on, they are known to take a while.
+
+    Of nested loops, only the outermost with several steps shows.
+    """
+    display, total = _display.get(), total or length_hint(steps)
+    if display is None or total < 2:
         yield from steps
         return
-    with shown_by(None), display(label, len(steps), len(steps) >= many) as advance:
+    with shown_by(None), display(label, total, total >= many) as advance:
         for step in steps:
             yield step
             advance()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import signal
 import sys
 from collections.abc import Iterator
 
@@ -32,6 +33,13 @@ def _keeps_flows() -> bool:
     """Whether this mitmproxy shows or saves its flows. If not, a socket's messages would only pile up."""
     saves = any(name in ctx.options and getattr(ctx.options, name) for name in SAVING_OPTIONS)
     return saves or ctx.master.addons.get("view") is not None
+
+
+def stop_on_hangup() -> None:
+    """mitmproxy ends in good order on SIGTERM, but dies at once when its terminal is closed."""
+    with contextlib.suppress(AttributeError, ValueError):  # on Windows, or embedded outside the main thread
+        if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+            signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
 
 @contextlib.contextmanager

@@ -1,11 +1,12 @@
 """Redacts whole exchanges."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from threadtap.errors import ThreadtapError
+from threadtap.progress import tracked
 from threadtap.redaction.masks import Masks
 from threadtap.redaction.messages import Conversation, MessageFinder
 from threadtap.redaction.values import Values
@@ -16,7 +17,6 @@ from threadtap.wire.items import shared_length
 from threadtap.wire.jsondata import JsonObject, as_object, embedded_object, to_json
 
 Include = Literal["messages", "text"] | None
-Track = Callable[[Sequence[Exchange]], Iterable[Exchange]]  # may show progress as they pass
 HISTORY_FIELDS = KEYS & {"input", "messages"}
 RESENT_FIELDS = ("instructions", "tools")  # in each request, and in several events of each reply
 
@@ -161,14 +161,14 @@ def redact(exchanges: Iterable[Exchange], include: Include = None) -> list[Excha
     return redact_for_export(list(exchanges), include).exchanges
 
 
-def redact_for_export(exchanges: Sequence[Exchange], include: Include, track: Track = iter) -> Redacted:
+def redact_for_export(exchanges: Sequence[Exchange], include: Include) -> Redacted:
     if include not in (None, "messages", "text"):
         raise ThreadtapError(f"include is 'messages', 'text' or None, not {include!r}")
     masks = Masks()
     messages = MessageFinder(exchanges) if include == "messages" else None
 
     def one_pass() -> list[Exchange]:
-        return list(map(_Redactor(masks, include, messages).exchange, track(exchanges)))
+        return list(map(_Redactor(masks, include, messages).exchange, tracked(exchanges, "Redacting")))
 
     redacted = one_pass()
     # A model may repeat a password without the name that gave it away, even earlier in the capture.

@@ -11,6 +11,7 @@ from typing import Self
 import orjson
 
 from threadtap.errors import ThreadtapError
+from threadtap.progress import tracked
 from threadtap.store import connection, listing
 from threadtap.store.adding import add_exchange
 from threadtap.store.pruning import fold_log, remove_sessions, used_bytes
@@ -88,7 +89,7 @@ class Store:
         """All or none; returns how many were new."""
         with self._writing():
             try:
-                return sum(add_exchange(self._db, self._records, exchange) for exchange in exchanges)
+                return sum(add_exchange(self._db, self._records, each) for each in tracked(exchanges, "Indexing"))
             except (orjson.JSONEncodeError, RecursionError, UnicodeError) as error:
                 raise ThreadtapError(f"an exchange cannot be stored: {error}") from None
 
@@ -177,7 +178,7 @@ class Store:
             if self._records.parts.is_full:
                 self._records = Records(self._db)
             keys = self._db.execute(query, parameters).fetchall()
-            return [self._records.exchange(key, deltas=deltas) for (key,) in keys]
+            return [self._records.exchange(key, deltas=deltas) for (key,) in tracked(keys, "Reading")]
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

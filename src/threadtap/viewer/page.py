@@ -9,6 +9,7 @@ from importlib.resources import files
 
 from threadtap.analysis.classify import classify_all
 from threadtap.analysis.usage import Prices
+from threadtap.progress import tracked
 from threadtap.viewer.accounts import Accounts
 from threadtap.viewer.detail import Details
 from threadtap.viewer.overview import Overview
@@ -32,7 +33,7 @@ def offline_page(exchanges: Sequence[Exchange], about: str) -> str:
     details, opened = Details(shared), {}
     overviews: defaultdict[str, Overview] = defaultdict(lambda: Overview(Accounts(prices)))
     members: defaultdict[str, list[Exchange]] = defaultdict(list)
-    for exchange, found in zip(exchanges, classify_all(exchanges), strict=True):
+    for exchange, found in zip(tracked(exchanges, "Writing"), classify_all(exchanges), strict=True):
         opened[exchange.id] = details.of(exchange, found)
         overviews[exchange.session].add(exchange)
         members[exchange.session].append(exchange)

@@ -10,6 +10,7 @@ from threadtap.analysis.tokens import masked_text
 from threadtap.analysis.tree import build_tree
 from threadtap.analysis.tree.agents import Agent, all_agents, own_account
 from threadtap.formats.live_rollouts import LiveRollouts
+from threadtap.progress import tracked
 from threadtap.wire.deeds import read_deed
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.jsondata import JsonObject
@@ -84,7 +85,7 @@ class ActivityBuilder:
 def list_activity(exchanges: Iterable[Exchange]) -> list[Action]:
     """The commands, file changes and other tool calls of each agent, in order, the root's first."""
     exchanges, builder = list(exchanges), ActivityBuilder()
-    for exchange in exchanges:
+    for exchange in tracked(exchanges, "Analysing"):
         builder.add(exchange)
     return builder.actions(build_tree(exchanges))
 

@@ -10,6 +10,7 @@ from threadtap.analysis.classify import forms
 from threadtap.analysis.classify.forms import Form, Layout
 from threadtap.analysis.classify.outline import Outline, Placed
 from threadtap.analysis.classify.surface import Surface, declared_tools, judge_surface
+from threadtap.progress import tracked
 from threadtap.wire.events import output_items
 from threadtap.wire.exchange import Exchange, Request, Side, SideName, header
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object
@@ -78,7 +79,7 @@ def classify(exchange: Exchange) -> Classification:
 
 def classify_all(exchanges: Sequence[Exchange]) -> list[Classification]:
     """In the same order, with what one request leaves open settled by the others."""
-    alone = list(map(Classifier(), exchanges))
+    alone = list(map(Classifier(), tracked(exchanges, "Classifying")))
     servers = iter(_sharpened([each.server for each in alone if each.server]))
     return [replace(each, server=next(servers)) if each.server else each for each in _sharpened(alone)]
 

@@ -6,6 +6,7 @@ from threadtap.analysis.classify import Classifier, classify
 from threadtap.analysis.tree.agents import Agent, all_agents, own_account
 from threadtap.analysis.tree.links import LinkedThreads
 from threadtap.analysis.tree.thread_log import ThreadLog
+from threadtap.progress import tracked
 from threadtap.store.database import Store
 from threadtap.store.running import RunningCall
 from threadtap.wire.exchange import Exchange
@@ -48,7 +49,7 @@ class TreeBuilder:
 def build_tree(exchanges: Iterable[Exchange], running: Sequence[RunningCall] = ()) -> list[Agent]:
     """The root agents, each with its children and the whole text of what passed between them."""
     builder = TreeBuilder(text_limit=None)
-    for exchange in exchanges:
+    for exchange in tracked(exchanges, "Analysing"):
         builder.add(exchange)
     return builder.roots(running)
 

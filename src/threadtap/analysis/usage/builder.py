@@ -15,6 +15,7 @@ from threadtap.analysis.usage.cache_misses import CacheMiss, Sent, find_miss
 from threadtap.analysis.usage.calls import COST_DIGITS, Call, Totals, add_up, read_call
 from threadtap.analysis.usage.prices import Prices
 from threadtap.analysis.usage.waste import Break, Inheritance, Waste
+from threadtap.progress import tracked
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.jsondata import JsonObject
 
@@ -135,6 +136,6 @@ def measure_usage(
 ) -> list[AgentUsage]:
     """A row for each agent, the root's first. `prices` may name a prices file, and `since` is in Unix seconds."""
     exchanges, builder = list(exchanges), UsageBuilder()
-    for exchange in exchanges:
+    for exchange in tracked(exchanges, "Analysing"):
         builder.add(exchange)
     return builder.rows(build_tree(exchanges), prices if isinstance(prices, Prices) else Prices.load(prices), since)
