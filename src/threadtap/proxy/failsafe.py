@@ -62,6 +62,7 @@ STOPS: dict[str, Stop | None] = {
     "response": _cut_reply,
     "websocket_start": _close_socket,
     "websocket_message": _close_socket,
+    "threadtap_step": None,  # the layer that waits for it fails
     # These come when nothing is left to stop.
     "error": None,
     "websocket_end": None,

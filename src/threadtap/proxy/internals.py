@@ -10,9 +10,10 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import h11
 from mitmproxy import connection, ctx, http, master, options
@@ -21,6 +22,7 @@ from mitmproxy.websocket import WebSocketData, WebSocketMessage
 
 from threadtap.errors import ThreadtapError
 from threadtap.proxy.transports import frames
+from threadtap.proxy.transports.large_bodies import LARGE_BYTES
 
 
 def _unsupported(lack: str) -> ThreadtapError:
@@ -47,6 +49,7 @@ try:
 except ImportError as error:
     raise _unsupported(str(error)) from None
 
+Result = TypeVar("Result")
 LayerChoice: TypeAlias = NextLayer  # what the `next_layer` hook is given
 
 # What this module patches, overrides or calls, by its owner.
@@ -62,6 +65,7 @@ NEEDED: tuple[tuple[Any, tuple[str, ...]], ...] = (
     (ConnectionHandler, ("close_connection", "transports")),
     (TlsConfig, ("configure",)),
     (HttpUpstreamProxy, ("make",)),
+    (commands, ("StartHook",)),
     (Layer, ("_handle_event",)),
 )
 IDLE_SECONDS = 24 * 3600  # a model, or a wait for a child, can be silent for far longer than mitmproxy's 10 minutes
@@ -127,6 +131,21 @@ def take_shortcut(flow: http.HTTPFlow, shortcut: Shortcut) -> None:
     flow.metadata[SHORTCUT] = shortcut
 
 
+@dataclass
+class ThreadtapStepHook(commands.StartHook):
+    """A layer can wait only for a hook. So it hands long work to this one of our own, which the relay runs."""
+
+    step: Callable[[], None]
+
+
+def _off_the_loop(work: Callable[[], Result]) -> CommandGenerator[Result]:
+    results: list[Result] = []
+    yield ThreadtapStepHook(lambda: results.append(work()))
+    if not results:
+        raise ThreadtapError("a large WebSocket message could not be framed")
+    return results[0]
+
+
 class SocketLayer(Layer):
     """Stands in for mitmproxy's WebSocket layer, and has the same hooks.
 
@@ -158,7 +177,9 @@ class SocketLayer(Layer):
             yield from self._relay(event.message)
 
     def _read(self, data: bytes, *, from_client: bool) -> CommandGenerator[None]:
-        for found in (self._client_reader if from_client else self._server_reader).feed(data):
+        reader = self._client_reader if from_client else self._server_reader
+        is_large = reader.completed_by(data) > LARGE_BYTES // 2  # it may still be deflated
+        for found in (yield from _off_the_loop(lambda: reader.feed(data))) if is_large else reader.feed(data):
             if isinstance(found, frames.Close):
                 yield from self._close(found, by_client=from_client)
             elif found.opcode in frames.MESSAGE_OPCODES:
@@ -182,8 +203,10 @@ class SocketLayer(Layer):
             shortcut.hook(self._flow)
         else:
             yield websocket.WebsocketMessageHook(self._flow)
-        if not message.dropped:
-            yield self._send(frames.Opcode(message.type), [message.content], to_server=message.from_client)
+        if message.dropped:
+            return
+        send = partial(self._send, frames.Opcode(message.type), [message.content], to_server=message.from_client)
+        yield (yield from _off_the_loop(send)) if len(message.content) > LARGE_BYTES else send()
 
     def _send(self, opcode: frames.Opcode, payloads: list[bytes], *, to_server: bool) -> commands.SendData:
         if to_server:

@@ -104,6 +104,9 @@ class Relay:
             if self.recorder and message.from_client:
                 self.recorder.begin(socket.draft)
 
+    async def threadtap_step(self, step: Callable[[], None]) -> None:
+        await self._large_bodies.take_turn(step)
+
     def websocket_end(self, flow: http.HTTPFlow) -> None:
         if flow.websocket and (socket := self._sockets.pop(flow.id, None)):
             closer = "Codex" if flow.websocket.closed_by_client else "the server"

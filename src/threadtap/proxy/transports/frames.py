@@ -108,6 +108,11 @@ class FrameReader:
         self._fragments = bytearray()  # the start of a message
         self._opening = 0  # the first byte of that message's first frame
 
+    def completed_by(self, data: bytes) -> int:
+        """About how many bytes `feed` would now have to work through."""
+        held = len(self._held) + len(data)
+        return held + len(self._fragments) if held >= self._awaited else 0
+
     def feed(self, data: bytes) -> list[Batch | Close]:
         """All that this data completes. A frame that breaks a rule closes the socket, after those before it."""
         found: list[Batch | Close] = []

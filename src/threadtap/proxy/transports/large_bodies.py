@@ -19,5 +19,9 @@ class LargeBodies:
         """Parsing holds the interpreter even on another thread, so a dozen at once would add up to one long stall."""
         return self._lock if size > LARGE_BYTES else nullcontext()
 
+    async def take_turn(self, step: Callable[[], None]) -> None:
+        async with self._lock:
+            await asyncio.to_thread(step)
+
     async def run(self, size: int, step: Callable[[], Result]) -> Result:
         return await asyncio.to_thread(step) if size > LARGE_BYTES else step()
