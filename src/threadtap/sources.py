@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from threadtap.errors import ThreadtapError
+from threadtap.progress import tracked
 from threadtap.store.database import Store
 from threadtap.text import inert
 from threadtap.wire.exchange import Exchange
 
 Names = Sequence[str] | str | None
 PathOrId = str | os.PathLike[str]
-Batches = Iterable[list[Exchange]]  # one for each file
+MANY_FILES = 10
 NUMBERED = re.compile(r"(.*)#(-?[0-9]{1,9})", re.S)
 
 
@@ -72,7 +73,6 @@ class Source:
 @dataclass(frozen=True)
 class SourceReader:
     warn: Callable[[str], None]
-    track: Callable[[Batches, int], Batches] = lambda batches, total: batches  # may show progress as they pass
 
     @contextmanager
     def open(self, sources: Names) -> Iterator[Source]:
@@ -112,7 +112,7 @@ class SourceReader:
 
         files, folder = list_files(names), RolloutFolder()
         is_empty = True
-        for batch in filter(None, self.track(read_files(files, self.warn), len(files))):
+        for batch in filter(None, tracked(read_files(files, self.warn), "Reading", len(files), MANY_FILES)):
             is_empty = False
             yield folder.folded(batch)
         if is_empty:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import time
 from pathlib import Path
 
 import aiohttp
+import httpx
 import pytest
 
 import threadtap
@@ -46,7 +48,7 @@ def is_open(port):
 
 
 @contextlib.contextmanager
-def stock(program, scripts, folder, *flags):
+def stock(program, scripts, folder, *flags, stop=signal.SIGTERM):
     """Gives the base URL for Codex."""
     port = free_port()
     command = [Path(sys.executable).with_name(program), "--set", f"confdir={folder}", *flags]
@@ -60,8 +62,16 @@ def stock(program, scripts, folder, *flags):
                     time.sleep(0.05)
                 yield f"http://127.0.0.1:{port}/v1"
             finally:
-                process.terminate()
+                process.send_signal(stop)
     assert "Traceback" not in (folder / "log").read_text()
+    assert process.returncode != -signal.SIGHUP
+
+
+@pytest.mark.slow
+def test_a_hangup_ends_mitmdump_in_good_order(tmp_path):
+    with stock("mitmdump", [ADDONS / "capture.py"], tmp_path, stop=signal.SIGHUP) as url:
+        httpx.post(f"{url}/responses", json=V2_REQUEST, verify=False, timeout=60)
+    assert len(stored()) == 1
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,10 @@ import typer
 
 from threadtap.cli.commands import COMMANDS_BY_JOB
 from threadtap.cli.help import CommandHelp, GroupHelp
+from threadtap.cli.progress_bar import progress_bar
 from threadtap.cli.terminal import allow_any_text, warn
 from threadtap.errors import DEBUG_VARIABLE, cause_of, turn_on_debugging, with_traceback
+from threadtap.progress import shown_by
 
 
 def _print_version(asked: bool) -> None:
@@ -86,7 +88,8 @@ def main() -> None:
     allow_any_text()
     threading.excepthook = _report_from_thread
     try:
-        build_app()(prog_name="threadtap")
+        with shown_by(progress_bar):
+            build_app()(prog_name="threadtap")
     except BrokenPipeError:
         # As in `threadtap ls | head`; without this Python complains again while flushing at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,5 +1,7 @@
 """The bar that long reads and exports show on a terminal. It leaves no trace."""
 
+import math
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,7 +14,8 @@ PATIENCE_SECONDS = 1.0
 @contextmanager
 def progress_bar(label: str, total: int, is_large: bool) -> Iterator[Advance]:
     """Small jobs get one only once they prove slow, so a quick command neither flickers nor loads Rich."""
-    due = time.monotonic() + (0 if is_large else PATIENCE_SECONDS)
+    is_watched = sys.stderr is not None and sys.stderr.isatty()
+    due = time.monotonic() + (0 if is_large else PATIENCE_SECONDS) if is_watched else math.inf
     done = 0
     advance_bar: Advance | None = None
 

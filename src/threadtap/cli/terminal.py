@@ -11,9 +11,8 @@ import orjson
 from threadtap.text import inert
 
 if TYPE_CHECKING:
-    from threadtap.sources import Batches, SourceReader
+    from threadtap.sources import SourceReader
 
-FEWEST_FILES_FOR_A_BAR = 10
 IN_ASCII = str.maketrans({"─": "-", "│": "|", "├": "|", "└": "`", "●": "*", "◇": "o", "·": "-", "…": "...", "→": "->"})
 
 
@@ -47,16 +46,7 @@ def say_json_lines(records: Iterable[object]) -> None:
 
 
 def source_reader() -> "SourceReader":
-    """One that shows its warnings and its progress on stderr."""
+    """One that shows its warnings on stderr."""
     from threadtap.sources import SourceReader
 
-    return SourceReader(warn, _with_progress_bar)
-
-
-def _with_progress_bar(batches: "Batches", total: int) -> "Batches":
-    if total < FEWEST_FILES_FOR_A_BAR or not sys.stderr.isatty():
-        return batches
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(batches, "Reading", total=total, console=Console(stderr=True), transient=True)
+    return SourceReader(warn)

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from threadtap.errors import ThreadtapError
 from threadtap.formats.partial_json import Warn
+from threadtap.progress import tracked
 
 Entry = TypeVar("Entry")
 Result = TypeVar("Result")
@@ -17,7 +18,7 @@ def read_entries(
     """Warns of each entry that cannot be read. Where none can, the first one's error is the file's."""
     results: list[Result] = []
     faults: list[tuple[int, ThreadtapError]] = []
-    for number, entry in enumerate(entries, 1):
+    for number, entry in enumerate(tracked(entries, "Reading"), 1):
         try:
             results += list(read(entry))
         except ThreadtapError as error:

@@ -62,7 +62,7 @@ class Values:
             agent = self._value("agent_path", report.get("agent_path") or report.get("agent_id"))
             return text_of(notification(agent, self._value("status", report.get("status"))))
         if text.startswith(CLOSE_MARK):
-            return CLOSE_MARK + self._value("target", text.removeprefix(CLOSE_MARK))
+            return CLOSE_MARK + self._agent(text.removeprefix(CLOSE_MARK))
         return self._prose(text)
 
     def _prose(self, text: str) -> str:

@@ -1,6 +1,7 @@
 """`export`: a capture in a form that can be published."""
 
 import sys
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +12,8 @@ from threadtap.cli.options import Sources
 from threadtap.cli.terminal import source_reader, warn
 from threadtap.errors import ThreadtapError
 from threadtap.export import Format
+from threadtap.progress import shown_by
+from threadtap.text import counted
 
 if TYPE_CHECKING:
     from threadtap.redaction import Include
@@ -38,18 +41,21 @@ def export(
     """Write a redacted capture, lab report, HAR or offline page."""
     from threadtap.export import notice
     from threadtap.export.documents import render
-    from threadtap.redaction import redact
+    from threadtap.redaction import redact_for_export
 
     if output and output.exists() and any(Path(name).exists() and output.samefile(name) for name in sources or ()):
         raise ThreadtapError(f"{output} is the capture itself, and redaction cannot be undone; choose another name")
     level: Include = None if include is None else "text" if include is Included.text else "messages"
     form = form or Format.__members__.get(output.suffix[1:].lower() if output else "", Format.json)
-    document = render(redact(source_reader().exchanges(sources), level), form, level)
+    redacted = redact_for_export(source_reader().exchanges(sources), level)
+    document = render(redacted.exchanges, form, level)
     if output is None or output == Path("-"):
-        sys.stdout.buffer.writelines(map(str.encode, document))
+        with shown_by(None) if sys.stdout.isatty() else nullcontext():  # a bar would be drawn into the document
+            sys.stdout.buffer.writelines(map(str.encode, document))
     else:
         with output.open("wb") as file:
             file.writelines(map(str.encode, document))
         warn(f"wrote {output}")
     if level:
+        warn(f"masked {counted(redacted.masked_secrets, 'secret')}")
         warn(notice.caution(level))

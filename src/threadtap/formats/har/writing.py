@@ -8,6 +8,7 @@ from importlib.metadata import version
 from threadtap.formats.har.own_entries import own_fields
 from threadtap.formats.json_pieces import json_pieces
 from threadtap.formats.raw_http import http_messages
+from threadtap.progress import tracked
 from threadtap.wire.exchange import Exchange, Side, header
 from threadtap.wire.jsondata import JsonObject
 
@@ -17,7 +18,7 @@ UNKNOWN_URL = "http://unknown.invalid/v1/responses"
 def har_pieces(exchanges: Iterable[Exchange], comment: str) -> Iterator[str]:
     """An entry at a time. Each repeats its thread's history, so the whole can be far larger than the memory."""
     creator = {"name": "threadtap", "version": version("threadtap")}
-    entries = (entry for exchange in exchanges for entry in _entries(exchange))
+    entries = (entry for exchange in tracked(exchanges, "Writing") for entry in _entries(exchange))
     return json_pieces({"log": {"version": "1.2", "creator": creator, "comment": comment, "entries": entries}})
 
 
