@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from support.made_up import exchange
 from support.teams import START, team
+from threadtap.store.running import RunningCall, RunningList
+from threadtap.wire.phrases import TITLE_PROMPT
 
 TEAM = team(["Count the apples.", "Count the pears."])
 OTHER = exchange("other-1", "other", "Something else entirely.", at=START - 5000)
@@ -94,6 +96,14 @@ def test_reading_turns_following_off_and_its_switch_turns_it_on(page, store, liv
     expect(current).to_contain_text("Share out")
     switch.check()
     expect(current).to_contain_text("A newer run.")
+
+
+def test_the_session_in_which_codex_makes_up_a_title_is_not_followed(page, store, live, threadtap_home):
+    store.add_all([*TEAM, exchange("t1", "titling", f"{TITLE_PROMPT} for this.", at=START + 50)])
+    titling = RunningCall("t2", "another", "another", "", "", "made-up", "turn", START + 60, makes_title=True)
+    RunningList(threadtap_home).write([titling])
+    page.goto(live)
+    expect(page.locator("#sessions .name")).to_have_text(["Share out the work."])
 
 
 def test_two_runs_at_once_do_not_make_it_flip(page, store, live):

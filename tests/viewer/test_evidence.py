@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from support.made_up import exchange, said
 from support.proxy import listening
+from support.routing import in_turn, routed_play
 from support.teams import START, team, with_body, with_reply, with_usage
 from threadtap.redaction import redact
 from threadtap.viewer.page import offline_page
@@ -111,13 +112,23 @@ def test_an_agents_page_the_teams_totals_a_cache_miss_and_a_provider(page, show,
     show([with_usage(root, 9000, 0), with_usage(ran, 9000, 0), with_usage(answered, 10_000, 0), routed])
 
     expect(page.locator("#summary")).to_contain_text("Team: at least $0.3100")
-    expect(page.get_by_role("treeitem").last).to_contain_text("tiny-coder at 127.0.0.1:8080")
+    expect(page.get_by_role("treeitem").last).to_contain_text("at 127.0.0.1:8080")
     expect(page.locator(".bar:has(.miss) .call")).to_have_attribute("data-call", "missed")
     page.get_by_role("treeitem").nth(1).click()
     for text in ("List the files.", "No files.", "ls -l", "exit 2", "$0.2100", "cache miss", "9,000"):
         expect(page.locator("#exchange")).to_contain_text(text)
     page.keyboard.press("u")
     expect(page.locator("#exchange tr", has_text="tiny-coder")).to_contain_text("unknown")
+
+
+def test_a_child_routed_to_a_chat_provider_shows_its_conversation_and_both_sides(page, show, codex):
+    captured = routed_play(codex, in_turn("The routed answer.")).captured
+    show(captured)
+    expect(page.locator("#exchange")).to_contain_text(" at 127.0.0.1:")
+    expect(page.locator(".item.reply")).to_contain_text("The routed answer.")
+    page.get_by_role("tab", name="Both sides").click()
+    expect(page.locator(".change", has_text="changed parametermodel")).to_have_count(1)
+    expect(page.get_by_role("tabpanel")).not_to_contain_text("removed reply")
 
 
 @pytest.mark.parametrize("token", ["gAAAAAB" + base64.urlsafe_b64encode(bytes(range(90))).decode(), "Zx9/" * 30])

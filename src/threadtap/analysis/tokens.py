@@ -116,16 +116,16 @@ def masked(value: object) -> object:
     if isinstance(value, dict):
         call = read_agent_call(value)
         if call and call.encrypted:
-            value = value | {"arguments": to_json(call.arguments | {"message": _mask(call.message)})}
-        return {key: _mask(member) if _is_sealed(key, member) else masked(member) for key, member in value.items()}
+            value = value | {"arguments": to_json(call.arguments | {"message": token_mask(call.message)})}
+        return {key: token_mask(member) if _is_sealed(key, member) else masked(member) for key, member in value.items()}
     return masked_text(value) if isinstance(value, str) else value
 
 
 def masked_text(text: str) -> str:
-    return IN_TEXT.sub(lambda found: _mask(found[0]), text)
+    return IN_TEXT.sub(lambda found: token_mask(found[0]), text)
 
 
-def _mask(token: str) -> str:
+def token_mask(token: str) -> str:
     return f"<{token_structure(token).summary()}>"
 
 

@@ -6,9 +6,10 @@ import time
 from threadtap.proxy.in_flight import Draft
 from threadtap.store.running import RENEW_SECONDS, RunningCall, RunningList
 from threadtap.wire.exchange import header, stated_session
-from threadtap.wire.items import input_items, read_mail
+from threadtap.wire.items import input_items, read_mail, text_of
 from threadtap.wire.jsondata import as_text
 from threadtap.wire.metadata import TURN_METADATA, read_turn
+from threadtap.wire.phrases import TITLE_PROMPT
 
 # Looking only this often keeps a flood of quick calls from costing a write each.
 LOOK_SECONDS = 0.25
@@ -68,4 +69,5 @@ class Announcer:
             model=as_text((request.body or {}).get("model")),
             request_kind=turn.request_kind,
             started_at=draft.started_at,
+            makes_title=any(text_of(item).startswith(TITLE_PROMPT) for item in input_items(request.body)[-1:]),
         )

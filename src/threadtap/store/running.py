@@ -26,6 +26,7 @@ class RunningCall:
     model: str
     request_kind: str
     started_at: float
+    makes_title: bool = False  # so its session is a hidden one
 
 
 class RunningList:

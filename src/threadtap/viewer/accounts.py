@@ -7,8 +7,7 @@ from dataclasses import asdict
 from threadtap.analysis.activity import ActivityBuilder
 from threadtap.analysis.tree.agents import Agent
 from threadtap.analysis.usage import AgentUsage, Prices, Totals, UsageBuilder
-from threadtap.analysis.usage.calls import add_up, cost_text, dollars, totals_by_model
-from threadtap.analysis.usage.prices import ESTIMATE
+from threadtap.analysis.usage.calls import add_up, caveats, cost_text, dollars, totals_by_model
 from threadtap.formats.live_rollouts import LiveRollouts
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.jsondata import JsonObject
@@ -33,7 +32,6 @@ class Accounts:
         for action in self._activity.actions(roots):
             actions[action.agent].append(action.as_json())
         return {
-            "estimate": ESTIMATE,
             "totals": _totals(add_up(calls, self._prices)),
             "models": [(model, _totals(own)) for model, own in totals_by_model(calls, self._prices).items()],
             "agents": [(row.agent, _account(row) | {"actions": actions[row.agent]}) for row in rows],
@@ -43,7 +41,6 @@ class Accounts:
 def _account(row: AgentUsage) -> JsonObject:
     return {
         "totals": _totals(row.totals),
-        "provider": str(row.calls[-1].model) if row.provider else None,
         "misses": [asdict(miss) | {"cost": dollars(miss.cost)} for miss in row.cache_misses],
         "waste": [asdict(waste) | {"cost": dollars(waste.cost)} for waste in row.waste],
     }
@@ -51,4 +48,9 @@ def _account(row: AgentUsage) -> JsonObject:
 
 def _totals(totals: Totals) -> JsonObject:
     has_counts = totals.calls_without_usage < totals.model_calls
-    return asdict(totals) | {"cost": cost_text(totals), "is_priced": totals.priced_cost > 0, "has_counts": has_counts}
+    worded = {"cost": cost_text(totals), "caveats": " ".join(caveats(totals))}
+    return (
+        asdict(totals)
+        | worded
+        | {"is_priced": totals.cost is not None or totals.priced_cost > 0, "has_counts": has_counts}
+    )

@@ -13,8 +13,8 @@ from threadtap.viewer.requests import ReadSide, conversation_side, read_side
 from threadtap.viewer.shared import Link, Shared
 from threadtap.viewer.values import token_json
 from threadtap.wire.events import usage
-from threadtap.wire.exchange import Exchange, Side
-from threadtap.wire.jsondata import JsonObject
+from threadtap.wire.exchange import Exchange, Headers, Side
+from threadtap.wire.jsondata import JsonObject, as_object
 
 MOST_EVIDENCE = 6
 COPIED = ("id", "local", "transport", "origin", "duration_ms")
@@ -103,7 +103,7 @@ class Details:
         request, reply = read.side.request, read.side.reply
         return {
             "request_line": f"{request.method} {request.url}",
-            "headers": masked(dict(request.headers)),
+            "headers": _header_lines(request.headers),
             "parameters": masked({name: value for name, value in read.parameters.items() if name != "instructions"}),
             "request_text": masked_text(request.text),
             "instructions": values.slices(read.instructions),
@@ -111,7 +111,7 @@ class Details:
             "tools": values.slices(read.tools),
             "output": values.slices(read.output),
             "status": reply.status,
-            "reply_headers": masked(dict(reply.headers)),
+            "reply_headers": _header_lines(reply.headers),
             "events": shown_events(reply.events),
             "reply_text": masked_text(reply.text),
             "verdicts": _verdicts(found),
@@ -121,6 +121,11 @@ class Details:
 def provider_of(exchange: Exchange) -> str | None:
     routing = exchange.routing
     return f"{routing.model} at {routing.provider}" if routing else None
+
+
+def _header_lines(headers: Headers) -> str:
+    """A name can make its value a token, and can come more than once."""
+    return "\n".join(f"{name}: {as_object(masked({name: value}))[name]}" for name, value in headers)
 
 
 def _verdicts(found: Classification) -> list[tuple[str, str, list[str]]]:

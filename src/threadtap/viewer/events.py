@@ -2,11 +2,10 @@
 
 import re
 
-from threadtap.analysis.tokens import IN_TEXT, item_tokens, masked
+from threadtap.analysis.tokens import IN_TEXT, item_tokens, masked, token_mask
 from threadtap.wire.events import ITEM_ADDED, output_items
 from threadtap.wire.items import OPAQUE
 from threadtap.wire.jsondata import JsonObject, as_object
-from threadtap.wire.placeholders import token_structure
 from threadtap.wire.streamed_text import substitute
 
 ECHOED = ("instructions", "tools")  # a reply's events repeat the request's
@@ -28,7 +27,7 @@ def shown_events(events: list[JsonObject]) -> list[object]:
 
 
 def _mask(token: re.Match[str]) -> str:
-    return f"<{token_structure(token[0]).summary()}>"
+    return token_mask(token[0])
 
 
 def _with_masked_arguments(event: JsonObject, tokens: re.Pattern[str]) -> JsonObject:

@@ -110,7 +110,7 @@ def _kind(request_kind: str) -> str:
 
 
 def _agents(agent: Agent, depth: int) -> list[JsonObject]:
-    own = replace(agent, events=[]).as_json() | {"label": agent.label, "depth": depth}
+    own = replace(agent, events=[]).as_json() | {"label": agent.label, "model_label": agent.model_label, "depth": depth}
     return [own, *(each for child in agent.children for each in _agents(child, depth + 1))]
 
 

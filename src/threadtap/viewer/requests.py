@@ -5,6 +5,7 @@ from typing import Any
 
 from threadtap.wire.events import output_items
 from threadtap.wire.exchange import Exchange, Side, SideName
+from threadtap.wire.items import shared_length
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects
 from threadtap.wire.tools import tool_lists
 
@@ -49,8 +50,7 @@ def read_side(side: Side, earlier: ReadSide | None = None) -> ReadSide:
     body = side.request.body or {}
     name = CHAT_HISTORY if CHAT_HISTORY in body else "input"
     history = body[name] if isinstance(body.get(name), list) else []
-    # Requests share their items, and `==` passes over an object that is the same at the speed of C.
-    extended = earlier if earlier and history[: len(earlier.history)] == earlier.history else None
+    extended = earlier if earlier and shared_length(earlier.history, history) == len(earlier.history) else None
     gained = as_objects(history[len(extended.history) :] if extended else history)
     listed = [tool for _, tools in tool_lists({"input": gained}) for tool in tools]
     return ReadSide(

@@ -26,9 +26,10 @@ class ListedSession:
 
 
 def stored_sessions(store: Store, wanted: str = "") -> list[ListedSession]:
-    """The latest, and `wanted` however old it is."""
-    running = store.running()  # first: a call that ends meanwhile is then seen twice, and not missed
-    sessions = store.sessions(MOST_SESSIONS)
+    """The latest, and `wanted` however old it is. Those in which Codex makes up a title are left out."""
+    # First, so that a call that ends meanwhile is seen twice and not missed.
+    running = [call for call in store.running() if not call.makes_title]
+    sessions = store.sessions(MOST_SESSIONS, hidden=False)
     if needed := {wanted, *(call.session for call in running)} - {"", *(session.id for session in sessions)}:
         sessions += [session for session in store.sessions() if session.id in needed]
     listed = {session.id: _listed(session) for session in sessions}

@@ -2,7 +2,7 @@
 import { openCall } from "./address.js";
 import { html } from "./dom.js";
 import { count, duration, percent, shortId } from "./format.js";
-import { isolated, link, note, table } from "./widgets.js";
+import { isolated, link, table } from "./widgets.js";
 
 /** A server that stated no counts did not state zero. */
 const counted = (read) => (totals) => (totals.has_counts ? read(totals) : "unknown");
@@ -28,10 +28,6 @@ export function totalsTable(heading, rows) {
   return table([heading, ...FIGURES.map(([name]) => name)], rows.map(cells), "numbers");
 }
 
-export function estimateNote(session, { unpriced_models: unpriced }) {
-  return note(`Cost is ${session.accounts.estimate}.`, unpriced.length > 0 && [" No price is known for ", isolated(unpriced.join(", ")), "."]);
-}
-
 export const callLink = (id) => link(shortId(id), () => openCall(id));
 
 /** A titled part of a page. Its key keeps it in place when a part appears above it. */
@@ -47,6 +43,11 @@ export function losses(accounts) {
 }
 
 export function failedCalls(session, calls) {
-  const row = (call) => [callLink(call.id), isolated(session.labelOf(call.agent) ?? ""), html("div", { class: `reason ${call.outcome}` }, call.failure)];
-  return calls.length > 0 && part("Calls that failed or were cut short", table(["Call", "Agent", "Why"], calls.map(row), "failures"));
+  const row = (call) => [
+    callLink(call.id),
+    isolated(session.labelOf(call.agent)),
+    html("div", { class: `reason ${call.outcome}` }, call.failure),
+  ];
+  const rows = table(["Call", "Agent", "Why"], calls.map(row), "failures");
+  return calls.length > 0 && part("Calls that failed or were cut short", rows);
 }

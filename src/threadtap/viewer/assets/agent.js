@@ -1,9 +1,8 @@
 // An agent's own page: its task, its answer, what it did and what that cost.
-import { callLink, estimateNote, failedCalls, figures, losses, part } from "./accounts.js";
+import { callLink, failedCalls, figures, losses, part } from "./accounts.js";
 import { openMessage } from "./address.js";
 import { folded, html } from "./dom.js";
 import { clipped, joined } from "./format.js";
-import { modelOf } from "./lanes.js";
 import { messageHead, messageText } from "./story.js";
 import { badge, card, isolated, note, span, table } from "./widgets.js";
 
@@ -47,7 +46,7 @@ export function agentPage(session, agent) {
   const version = agent.mode === "observe" ? agent.version : `${agent.version} → ${agent.mode}`;
   return [
     html("h2", {}, isolated(agent.label), badge(agent.status)),
-    html("p", { key: "model", class: "dim gist" }, isolated(joined(modelOf(agent), agent.role, agent.nickname, version))),
+    html("p", { key: "model", class: "dim gist" }, isolated(joined(agent.model_label, agent.role, agent.nickname, version))),
     html("div", { key: `agent ${session.id} ${path}`, class: "page", tabindex: 0 },
       figures(account.totals),
       part("Task", blocks(told, "The capture does not hold its task.")),
@@ -55,6 +54,6 @@ export function agentPage(session, agent) {
       failedCalls(session, session.failures.filter((call) => call.agent === path)),
       part("Activity", activity(session, account)),
       losses([account]),
-      estimateNote(session, account.totals)),
+      note(account.totals.caveats)),
   ];
 }

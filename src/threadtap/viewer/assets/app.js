@@ -11,7 +11,7 @@ import { Loader } from "./loader.js";
 import { keepingLanesInPlace, revealChoices } from "./scrolling.js";
 import { fillSearchBox, hitLimit, results, watchSearchBox } from "./search.js";
 import { Session } from "./session.js";
-import { inSteadyOrder, sessionList } from "./sessions.js";
+import { inSteadyOrder, sessionList, wasAwakeLately } from "./sessions.js";
 import { source } from "./source.js";
 import { story } from "./story.js";
 import { teamPage, teamSummary } from "./team.js";
@@ -72,6 +72,7 @@ function mainPage(session) {
 }
 
 function drawTeam(session) {
+  byId("team").classList.toggle("growing", Boolean(session && source.isLive && wasAwakeLately(session.id)));
   const room = byId("team").clientWidth - byId("corner").offsetWidth;
   const { axis, lanes } = session ? timeline(session, room) : {};
   const steps = session?.calls.filter((call) => call.kind === "step").length;
@@ -113,7 +114,6 @@ function poll() {
   update();
 }
 
-document.body.classList.toggle("live", Boolean(source.isLive));
 watchAddress(update);
 watchControls();
 watchSearchBox();

@@ -6,6 +6,9 @@ const SVG = "http://www.w3.org/2000/svg";
 // eslint-disable-next-line no-control-regex
 const UNSEEN = /([\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}])/gu;
 
+// Only a description made here has this mark, so no captured JSON can pass for one.
+const TAG = Symbol("tag");
+
 export const byId = (id) => document.getElementById(id);
 
 const codeOf = (character) => `U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
@@ -17,16 +20,16 @@ const spelledOut = (text) => withPlainLines(text).replace(UNSEEN, (character) =>
  * order changes.
  */
 export function html(tag, attributes = {}, ...children) {
-  return { tag, attributes, children };
+  return { [TAG]: tag, attributes, children };
 }
 
 export function svg(tag, attributes = {}, ...children) {
-  return { tag, attributes, children, namespace: SVG };
+  return { [TAG]: tag, attributes, children, namespace: SVG };
 }
 
 /** A `details` whose contents are made only while it is open. Whether it is open is the reader's choice from then on. */
 export function folded(summary, contents, { open = false, ...attributes } = {}) {
-  return { tag: "details", attributes, children: [html("summary", {}, summary)], contents, startsOpen: open };
+  return { [TAG]: "details", attributes, children: [html("summary", {}, summary)], contents, startsOpen: open };
 }
 
 export function patch(parent, ...children) {
@@ -47,7 +50,7 @@ export function patch(parent, ...children) {
 
 function flattened(children, parent) {
   const given = children.flat(Infinity).filter((child) => child || child === 0);
-  return given.flatMap((child) => (child.tag ? child : visibleText(child, parent)));
+  return given.flatMap((child) => (child[TAG] ? child : visibleText(child, parent)));
 }
 
 function visibleText(text, parent) {
@@ -60,15 +63,16 @@ function visibleText(text, parent) {
 function slotsOf(children) {
   const counts = new Map();
   return children.map((child) => {
-    const name = `${child.tag} ${child.attributes?.key}`;
+    const name = `${child[TAG]} ${child.attributes?.key}`;
     counts.set(name, (counts.get(name) ?? 0) + 1);
     return `${name} ${counts.get(name)}`;
   });
 }
 
 function create(child) {
-  if (!child.tag) return document.createTextNode("");
-  const node = child.namespace ? document.createElementNS(child.namespace, child.tag) : document.createElement(child.tag);
+  if (!child[TAG]) return document.createTextNode("");
+  const { [TAG]: tag, namespace } = child;
+  const node = namespace ? document.createElementNS(namespace, tag) : document.createElement(tag);
   if (child.contents) {
     node.open = child.startsOpen;
     node.addEventListener("toggle", () => updateNode(node, node.drawn));
@@ -77,7 +81,7 @@ function create(child) {
 }
 
 function updateNode(node, child) {
-  if (!child.tag) {
+  if (!child[TAG]) {
     if (node.data !== child) node.data = child;
     return;
   }

@@ -7,23 +7,21 @@ import { badge, isolated, span } from "./widgets.js";
 const NAME_END = 7; // names that start alike end differently, so a long one is cut in the middle
 const DEEPEST_INDENT = 6;
 
-function nameOf(agent) {
+export function nameOf(agent) {
   const name = [...(agent.depth ? agent.label.split("/").pop() : agent.label)];
-  return html("b", {}, span("head", isolated(name.slice(0, -NAME_END).join(""))), isolated(name.slice(-NAME_END).join("")));
+  return html("b", { class: "agent" }, span("head", isolated(name.slice(0, -NAME_END).join(""))), isolated(name.slice(-NAME_END).join("")));
 }
-
-export const modelOf = (agent) => agent.account.provider ?? agent.model;
 
 function agentRow(session, agent) {
   const isChosen = agent.path === place.agent;
-  const { provider, totals } = agent.account;
+  const { provider, account: { totals } } = agent;
   const gist = session.gists.get(agent.path) ?? agent.model;
   const attributes = {
     key: agent.path,
     role: "treeitem",
     "aria-level": agent.depth + 1,
     "aria-selected": String(isChosen),
-    title: [agent.label, joined(agent.role, modelOf(agent)), session.gists.get(agent.path)].filter(Boolean).join("\n"),
+    title: [agent.label, joined(agent.role, agent.model_label), session.gists.get(agent.path)].filter(Boolean).join("\n"),
     style: `--depth: ${Math.min(agent.depth, DEEPEST_INDENT)}`,
     click: () => openAgent(isChosen && !place.call ? "" : agent.path),
   };
@@ -31,7 +29,7 @@ function agentRow(session, agent) {
     span("line", nameOf(agent), badge(agent.status)),
     span("line dim",
       span("gist", isolated(gist)),
-      provider && badge("routed", isolated(provider)),
+      provider && badge("routed", ["at ", isolated(provider)]),
       totals.is_priced && span("cost", totals.cost)));
 }
 

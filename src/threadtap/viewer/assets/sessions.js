@@ -6,6 +6,7 @@ import { source } from "./source.js";
 import { isolated, note, span } from "./widgets.js";
 
 const ASLEEP_SECONDS = 600;
+const OPENED_AT = Date.now() / 1000;
 const spells = new Map(); // by session: when its present spell of work began, and when it last did anything
 
 /**
@@ -20,6 +21,9 @@ export function inSteadyOrder(sessions) {
   }
   return sessions.toSorted((a, b) => spells.get(b.id).since - spells.get(a.id).since);
 }
+
+/** Whether it was at work in the minutes before the page was opened, or has been since. */
+export const wasAwakeLately = (id) => spells.get(id).last > OPENED_AT - ASLEEP_SECONDS;
 
 export const titleOf = (session) => session.title || `Session ${shortId(session.id)}`;
 

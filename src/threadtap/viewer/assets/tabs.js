@@ -86,8 +86,8 @@ function eventsTab({ detail }) {
   return [
     detail.transport === "rollout" && note(ROLLOUT_EVENTS),
     eachSide(detail, (side) => [
-      folded(side.request_line, () => [pretty(side.headers), pretty(side.parameters)], { class: "item" }),
-      folded(`Status ${side.status ?? "unknown"}`, () => pretty(side.reply_headers), { class: "item" }),
+      folded(side.request_line, () => [html("pre", {}, side.headers), pretty(side.parameters)], { class: "item" }),
+      folded(`Status ${side.status ?? "unknown"}`, () => html("pre", {}, side.reply_headers), { class: "item" }),
       eventRows(side.events),
     ]),
   ];

@@ -1,11 +1,12 @@
 // The whole team: a line of totals above the timeline, and a page with their parts.
-import { estimateNote, failedCalls, figures, losses, part, totalsTable } from "./accounts.js";
+import { failedCalls, figures, losses, part, totalsTable } from "./accounts.js";
 import { openAgent, openTeam } from "./address.js";
 import { html } from "./dom.js";
 import { count, joined, percent, plural } from "./format.js";
 import { openNextFailure } from "./keys.js";
+import { nameOf } from "./lanes.js";
 import { titleOf } from "./sessions.js";
-import { isolated, link, span } from "./widgets.js";
+import { isolated, link, note, span } from "./widgets.js";
 
 function chip(kind, number, text, click) {
   return number > 0 && html("button", { key: kind, class: `badge ${kind}`, click }, text);
@@ -17,7 +18,10 @@ export function teamSummary(session, listed) {
   const [failed, cut, running] = ["failed", "cut", "running"].map(callsThat);
   const misses = session.calls.filter((call) => call.miss).length;
   const tokens = totals.has_counts && joined(
-    `${count(totals.input_tokens)} in`, `${percent(totals.cached_tokens, totals.input_tokens)} cached`, `${count(totals.output_tokens)} out`);
+    `${count(totals.input_tokens)} in`,
+    `${percent(totals.cached_tokens, totals.input_tokens)} cached`,
+    `${count(totals.output_tokens)} out`,
+  );
   return [
     html("div", { class: "totals" },
       html("b", { class: "gist" }, isolated(titleOf(listed))),
@@ -33,12 +37,12 @@ export function teamSummary(session, listed) {
 
 export function teamPage(session) {
   const { totals, models } = session.accounts;
-  const agentLine = (agent) => [link(isolated(agent.label), () => openAgent(agent.path)), agent.account.totals];
+  const agentLine = (agent) => [link(nameOf(agent), () => openAgent(agent.path)), agent.account.totals];
   return [
     html("h2", {}, "The team ", span("dim", plural(session.agents.length, "agent"))),
     html("div", { key: `team ${session.id}`, class: "page", tabindex: 0 },
       figures(totals),
-      estimateNote(session, totals),
+      note(totals.caveats),
       failedCalls(session, session.failures),
       part("By agent", totalsTable("Agent", session.agents.map(agentLine))),
       part("By model", totalsTable("Model", models.map(([model, own]) => [isolated(model), own]))),

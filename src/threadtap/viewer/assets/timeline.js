@@ -11,7 +11,8 @@ const TAIL = 84; // room for a call in flight, and for the last label
 const NARROWEST_GAP = 12;
 const WIDEST_GAP = 110;
 const TICK_GAP = 110;
-const LETTER = 6.5;
+const LETTER = 6.5; // a label's width for each character
+const KINDS_DRAWN_APART = ["step", "prewarm"];
 
 const endOf = (call) => call.started_at + (call.duration_ms ?? 0) / 1000;
 
@@ -38,7 +39,7 @@ function ticksOf({ places }) {
 }
 
 export function callName(call) {
-  return { step: "bridge step", model: "model call" }[call.kind] ?? call.kind;
+  return call.kind === "step" ? "bridge step" : `${call.kind} call`;
 }
 
 export function missText({ cause, detail, lost_tokens: lost }) {
@@ -50,7 +51,7 @@ function callBar(call, y, scale) {
   const end = call.outcome === "running" ? scale.width - MARGIN : scale.x(endOf(call));
   const width = Math.max(10, end - x - 2);
   const time = call.outcome === "running" ? "running" : duration(call.duration_ms ?? 0);
-  const kind = classes("call", call.kind, call.outcome, call.id === place.call && "chosen");
+  const kind = classes("call", KINDS_DRAWN_APART.includes(call.kind) && call.kind, call.outcome, call.id === place.call && "chosen");
   return svg("g", { key: call.id, class: "bar", "data-agent": call.agent, click: () => openCall(call.id) },
     svg("title", {}, joined(callName(call), time, clipped(call.failure, 300), call.miss && missText(call.miss))),
     svg("rect", { class: kind, "data-call": call.id, x, y: y - 8, width, height: 16, rx: 4 }),
