@@ -1,6 +1,11 @@
+import functools
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from threadtap.analysis import alignment
+from threadtap.analysis.alignment import stretches
 from threadtap.analysis.diff import diff_sides
 from threadtap.transforms import load_transform
 from threadtap.wire.exchange import Request, Side
@@ -56,3 +61,34 @@ def test_values_that_only_python_takes_for_equal_differ():
     changes = diff_sides(old, new)
     assert [(change.section, change.change) for change in changes] == [("parameter", "changed"), ("item", "changed")]
     assert all(list(change.lines()) for change in changes)
+
+
+@pytest.mark.parametrize("texts", [[str(number) for number in range(30_000)], ["go on", "done", "again"] * 1_500])
+def test_a_long_history_differs_only_where_it_was_changed(texts):
+    old = [message("user", text) for text in texts]
+    new = [message("developer", "first"), *old[1_000:1_001], *old[:1_000], *old[1_001:-1], message("developer", "last")]
+    changes = diff_sides(asking(*old), asking(*new))
+    assert 3 <= len(changes) <= 5
+    assert changes[0].name == ".input[0] developer message"
+
+
+@given(st.lists(st.sampled_from("abcd"), max_size=12), st.lists(st.sampled_from("abcd"), max_size=12))
+def test_sequences_are_lined_up_by_a_longest_common_subsequence(old, new):
+    @functools.cache
+    def longest(a, b):
+        if a == len(old) or b == len(new):
+            return 0
+        return 1 + longest(a + 1, b + 1) if old[a] == new[b] else max(longest(a + 1, b), longest(a, b + 1))
+
+    found = list(stretches(old, new))
+    assert [at for each in found for at in each.old] == list(range(len(old)))
+    assert [at for each in found for at in each.new] == list(range(len(new)))
+    same = [(old[a], new[b]) for each in found if each.is_same for a, b in zip(each.old, each.new, strict=True)]
+    assert [a == b for a, b in same] == [True] * longest(0, 0)
+
+
+def test_what_is_too_long_for_one_table_is_cut_where_both_agree(monkeypatch):
+    monkeypatch.setattr(alignment, "MOST_PAIRS_AT_ONCE", 100)
+    old = [str(number) for number in range(1_000)]
+    new = [old[number ^ 1] if number % 100 < 2 else old[number] for number in range(1_000)]
+    assert sum(len(each.old) for each in stretches(old, new) if each.is_same) == 990

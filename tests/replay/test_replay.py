@@ -164,6 +164,15 @@ def test_a_cut_stream_keeps_what_arrived(threadtap, query):
     assert [event["type"] for event in latest()[0].client.reply.events] == ["response.created"]
 
 
+def test_a_private_ca_is_trusted_as_by_codex(threadtap, query, monkeypatch):
+    with scripted_server(tls=True) as server:
+        replay = ("replay", query, "--upstream", server.base_url)
+        assert "certificate" in threadtap(*replay, exit_code=1).stderr
+        monkeypatch.setenv("CODEX_CA_CERTIFICATE", str(server.ca_file))
+        threadtap(*replay)
+    assert len(server.exchanges) == 1
+
+
 def test_a_server_that_is_down(threadtap, query):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

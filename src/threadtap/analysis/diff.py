@@ -1,12 +1,12 @@
 """How two requests, and their replies, differ: by header, parameter, tool and item."""
 
-import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import orjson
 
+from threadtap.analysis.alignment import stretches
 from threadtap.analysis.item_text import BOOKKEEPING, item_title, value_text
 from threadtap.analysis.tokens import masked
 from threadtap.wire.events import output_items
@@ -21,7 +21,6 @@ Section = Literal[
 ]
 ChangeKind = Literal["added", "removed", "changed"]
 Compared = tuple[Exchange, SideName]
-MOST_PAIRS_COMPARED = 4_000_000  # difflib can take quadratic time; past this the middles count as replaced
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +44,9 @@ class Change:
                 yield from (f"{sign} {label}{line}" for sign, lines in (("-", old), ("+", new)) for line in lines)
                 continue
             yield from [f"  {path}:"] if path else []
-            for tag, start, end, new_start, new_end in _edits(old, new):
-                yield from (f"- {line}" for line in old[start:end] if tag != "equal")
-                yield from (f"+ {line}" for line in new[new_start:new_end] if tag != "equal")
+            for stretch in (each for each in stretches(old, new) if not each.is_same):
+                yield from (f"- {old[at]}" for at in stretch.old)
+                yield from (f"+ {new[at]}" for at in stretch.new)
 
 
 def pair_within(exchanges: list[Exchange], side: SideName) -> tuple[Compared, Compared]:
@@ -119,14 +118,12 @@ def _by_order(section: Section, path: str, old: list[JsonObject], new: list[Json
         return Change(section, kind, name, masked(before), masked(after))
 
     keys = [[_spelling(item) for item in items] for items in (old, new)]
-    for tag, start, end, new_start, new_end in _edits(*keys):
-        if tag == "equal":
-            continue
+    for stretch in (each for each in stretches(*keys) if not each.is_same):
         # Within a stretch that differs, items of the same kind are one item, changed.
-        titles = [list(map(item_title, items)) for items in (old[start:end], new[new_start:new_end])]
-        for inner, *span in _edits(*titles):
-            gone, come = range(start + span[0], start + span[1]), range(new_start + span[2], new_start + span[3])
-            if inner == "equal":
+        titles = [item_title(old[at]) for at in stretch.old], [item_title(new[at]) for at in stretch.new]
+        for inner in stretches(*titles):
+            gone, come = [stretch.old[at] for at in inner.old], [stretch.new[at] for at in inner.new]
+            if inner.is_same:
                 yield from (change("changed", *pair) for pair in zip(gone, come, strict=True))
             else:
                 yield from (change("removed", at, None) for at in gone)
@@ -151,16 +148,6 @@ def _spelling(value: object) -> str:
 def _prefix_length(old: Sequence[object], new: Sequence[object]) -> int:
     differing = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if _differ(a, b))
     return next(differing, min(len(old), len(new)))
-
-
-def _edits(old: list[str], new: list[str]) -> list[tuple[str, int, int, int, int]]:
-    """As difflib's opcodes. Histories share a long prefix, which needs no search."""
-    same = _prefix_length(old, new)
-    prefix = ("equal", 0, same, 0, same)
-    if (len(old) - same) * (len(new) - same) > MOST_PAIRS_COMPARED:
-        return [prefix, ("replace", same, len(old), same, len(new))]
-    edits = difflib.SequenceMatcher(None, old[same:], new[same:], autojunk=False).get_opcodes()
-    return [prefix, *((tag, a + same, b + same, c + same, d + same) for tag, a, b, c, d in edits)]
 
 
 def _leaves(value: object, path: str) -> JsonObject:

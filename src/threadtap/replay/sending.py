@@ -1,5 +1,6 @@
 """Sends one query and records the reply. Nothing that the reply asks for is run."""
 
+import ssl
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,7 +8,9 @@ from dataclasses import replace
 import httpx
 import orjson
 
+from threadtap.codex.environment import users_ca
 from threadtap.errors import ThreadtapError
+from threadtap.proxy.upstream import read_ca
 from threadtap.replay.query import Query
 from threadtap.replay.target import LOOPBACK, Target
 from threadtap.wire.compression import CODECS, Decompressor
@@ -31,9 +34,10 @@ def send(query: Query, target: Target, session: str, on_event: Callable[[JsonObj
     """The exchange, without its credentials. One that ends early keeps what arrived and says why."""
     exchange = _unanswered(query, target, session)
     request, recorder, cut_short = exchange.client.request, ReplyCollector(on_event), ""
+    trust = _trust()
     try:
         with (
-            httpx.Client(timeout=TIMEOUT, mounts=NEVER_PROXIED, follow_redirects=False) as client,
+            httpx.Client(timeout=TIMEOUT, mounts=NEVER_PROXIED, follow_redirects=False, verify=trust) as client,
             client.stream("POST", request.url, headers=request.headers, content=orjson.dumps(query.body)) as response,
         ):
             recorder.read(response)
@@ -46,6 +50,14 @@ def send(query: Query, target: Target, session: str, on_event: Callable[[JsonObj
         cut_short = cut_short or "the stream ended before the response did"
     timed = replace(exchange, first_event_ms=recorder.first_event_ms, duration_ms=recorder.elapsed_ms())
     return without_credentials(replace(timed, client=Side(request, reply), cut_short=cut_short))
+
+
+def _trust() -> ssl.SSLContext:
+    """The usual roots, and the private CA that Codex is told to trust."""
+    context = httpx.create_ssl_context()
+    if private_ca := read_ca(users_ca()):
+        context.load_verify_locations(cadata=private_ca.decode())
+    return context
 
 
 def _unanswered(query: Query, target: Target, session: str) -> Exchange:

@@ -9,10 +9,10 @@ from threadtap.store.records import LONGEST_BASE_CHAIN, Records
 from threadtap.store.search_index import searchable_text
 from threadtap.wire.authorship import is_title_request, is_typed_by_user
 from threadtap.wire.deeds import stated_deeds
-from threadtap.wire.events import COMPLETED, final_answer, last_response, output_items
+from threadtap.wire.events import COMPLETED, final_answer, output_items, usage
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.items import input_items, text_of
-from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text
+from threadtap.wire.jsondata import JsonObject, as_objects, as_text
 from threadtap.wire.metadata import Turn
 from threadtap.wire.phrases import ROUTING_OPENING, TITLE_PROMPT
 
@@ -66,8 +66,9 @@ def add_exchange(db: sqlite3.Connection, records: Records, exchange: Exchange) -
 
 def _summary(exchange: Exchange, turn: Turn) -> JsonObject:
     body, server = exchange.client.request.body or {}, exchange.server
+    is_model_call = server is not None and body.get("generate") is not False  # a prewarm can state a usage too
     # The server's side has the true usage: the bridge withholds it from Codex for a while.
-    usage = as_object(last_response(server.reply.events).get("usage")) if server else {}
+    read, cached, written = usage(server.reply) if server and is_model_call else (0, 0, 0)
     copied = ("id", "session", "started_at", "mode", "origin", "redacted", "transport", "local", "cut_short")
     return {
         **{name: getattr(exchange, name) for name in copied},
@@ -77,10 +78,10 @@ def _summary(exchange: Exchange, turn: Turn) -> JsonObject:
         "status": _count(exchange.client.reply.status) or None,
         "duration_ms": None if exchange.duration_ms is None else _count(round(exchange.duration_ms)),
         "items": len(items) if isinstance(items := body.get("input"), list) else 0,
-        "is_model_call": server is not None and body.get("generate") is not False,
-        "input_tokens": _count(usage.get("input_tokens")),
-        "cached_tokens": _count(as_object(usage.get("input_tokens_details")).get("cached_tokens")),
-        "output_tokens": _count(usage.get("output_tokens")),
+        "is_model_call": is_model_call,
+        "input_tokens": read,
+        "cached_tokens": cached,
+        "output_tokens": written,
     }
 
 

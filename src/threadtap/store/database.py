@@ -14,7 +14,7 @@ from threadtap.errors import ThreadtapError
 from threadtap.progress import tracked
 from threadtap.store import connection, listing
 from threadtap.store.adding import add_exchange
-from threadtap.store.pruning import fold_log, remove_sessions, used_bytes
+from threadtap.store.pruning import fold_log, remove_sessions, unlist_sessions, used_bytes
 from threadtap.store.records import Records
 from threadtap.store.running import RunningCall, read_running
 from threadtap.store.search import Hit, find_hits
@@ -88,10 +88,20 @@ class Store:
     def add_all(self, exchanges: Iterable[Exchange]) -> int:
         """All or none; returns how many were new."""
         with self._writing():
-            try:
-                return sum(add_exchange(self._db, self._records, each) for each in tracked(exchanges, "Indexing"))
-            except (orjson.JSONEncodeError, RecursionError, UnicodeError) as error:
-                raise ThreadtapError(f"an exchange cannot be stored: {error}") from None
+            return self._add(exchanges)
+
+    def replace_session(self, session: str, exchanges: Iterable[Exchange]) -> None:
+        """All or nothing. Records are compressed against earlier ones, so one cannot be changed on its own."""
+        with self._writing():
+            unlist_sessions(self._db, [session])
+            self._records = Records(self._db)
+            self._add(exchanges)
+
+    def _add(self, exchanges: Iterable[Exchange]) -> int:
+        try:
+            return sum(add_exchange(self._db, self._records, each) for each in tracked(exchanges, "Indexing"))
+        except (orjson.JSONEncodeError, RecursionError, UnicodeError) as error:
+            raise ThreadtapError(f"an exchange cannot be stored: {error}") from None
 
     def sessions(self, limit: int | None = None, *, hidden: bool = True) -> list[listing.SessionSummary]:
         """The latest first. The hidden ones are those in which Codex makes up a title."""

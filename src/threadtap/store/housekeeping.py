@@ -12,6 +12,7 @@ from threadtap.store import connection
 from threadtap.store.database import Store
 from threadtap.store.full_disk import prune_elsewhere
 from threadtap.store.listing import SessionSummary
+from threadtap.store.reimport import add_rollouts
 from threadtap.wire.exchange import Exchange
 
 AGE = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)\s*(h|hours?|d|days?|w|weeks?)\s*", re.I)
@@ -31,10 +32,12 @@ def import_exchanges(store: Store, exchanges: Iterable[Exchange], warn: Callable
     for session, group in groupby(exchanges, key=lambda exchange: exchange.session):
         batch = sorted(group, key=lambda exchange: exchange.started_at)
         imported.found[session] += len(batch)
-        if any(exchange.transport == "rollout" for exchange in batch) and _has_traffic(store, session):
+        rollouts = [exchange for exchange in batch if exchange.transport == "rollout"]
+        imported.added[session] += store.add_all([exchange for exchange in batch if exchange.transport != "rollout"])
+        if rollouts and _has_traffic(store, session):
             warn(f"session {session} is already stored as traffic; its rollouts would count each reply twice")
-            batch = [exchange for exchange in batch if exchange.transport != "rollout"]
-        imported.added[session] += store.add_all(batch)
+        elif rollouts:
+            imported.added[session] += add_rollouts(store, session, rollouts)
     return imported
 
 

@@ -5,13 +5,16 @@ from collections.abc import Iterable
 
 SESSION_KEYS = "(SELECT key FROM temp.doomed)"
 ORPHANS = "(SELECT key FROM parts WHERE key NOT IN (SELECT part FROM sightings))"
-REMOVAL = (
+LISTED_ROWS = (
     f"DELETE FROM records WHERE exchange IN (SELECT key FROM exchanges WHERE session IN {SESSION_KEYS})",
     *(
         f"DELETE FROM {table} WHERE session IN {SESSION_KEYS}"
         for table in ("exchanges", "threads", "links", "sightings")
     ),
     f"DELETE FROM sessions WHERE key IN {SESSION_KEYS}",
+    "DROP TABLE temp.doomed",
+)
+UNSEEN_PARTS = (
     # An index without content deletes a row by its terms, so they are read back from the index itself.
     "CREATE VIRTUAL TABLE temp.postings USING fts5vocab (main, words, instance)",
     f"""CREATE TEMP TABLE forgotten AS
@@ -19,15 +22,22 @@ REMOVAL = (
     "INSERT INTO words (words, rowid, text) SELECT 'delete', doc, terms FROM temp.forgotten ORDER BY doc",
     "INSERT INTO words (words) VALUES ('optimize')",
     f"DELETE FROM parts WHERE key IN {ORPHANS}",
-    *(f"DROP TABLE temp.{table}" for table in ("doomed", "postings", "forgotten")),
+    *(f"DROP TABLE temp.{table}" for table in ("postings", "forgotten")),
 )
 
 
 def remove_sessions(db: sqlite3.Connection, sessions: Iterable[str]) -> None:
+    unlist_sessions(db, sessions)
+    for statement in UNSEEN_PARTS:
+        db.execute(statement)
+
+
+def unlist_sessions(db: sqlite3.Connection, sessions: Iterable[str]) -> None:
+    """The quick half, which leaves the sessions' parts for whoever needs them next, or for the next removal."""
     db.execute("PRAGMA secure_delete = ON")
     db.execute("CREATE TEMP TABLE doomed (key INTEGER PRIMARY KEY)")
     db.executemany("INSERT INTO temp.doomed SELECT key FROM sessions WHERE id = ?", [(id_,) for id_ in sessions])
-    for statement in REMOVAL:
+    for statement in LISTED_ROWS:
         db.execute(statement)
 
 

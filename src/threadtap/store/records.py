@@ -39,6 +39,9 @@ class Records:
             if items and isinstance(items, list):
                 links[name], known = add_history(self._db, parts, session, items, is_first=is_first)
                 request["body"], gained[name] = {**request["body"], "input": None}, items[known:]
+            elif items and isinstance(items, str):  # a prompt is searchable however short
+                holes.append(([name, "request", "body", "input"], Part(items)))
+                request["body"] = {**request["body"], "input": None}
             reply["events"], deltas[name] = split_deltas(reply["events"])
             if reply["text"]:  # an error's text is searchable however short
                 holes.append(([name, "reply", "text"], Part(reply["text"])))

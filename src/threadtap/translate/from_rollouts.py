@@ -103,7 +103,7 @@ class _Thread:
             self._folded, self._is_upstream_stale = [], True
         self._history.read_on(items)
         self._read = items
-        gained = self._history.folded()[len(self._folded) :]
+        gained = self._history.folded(start=len(self._folded))
         self._folded += gained
         self._upstream += gained
         self._is_upstream_stale |= any(item.get("role") == "developer" for item in gained)

@@ -28,7 +28,7 @@ def show(
     side: Annotated[
         SideName | None,
         typer.Option(
-            help="Codex's side of the proxy, or the server's. Default: Codex's, but the model's for an agent."
+            help="Codex's side of the proxy, or the server's. Default: Codex's; the model's for an agent or a rollout."
         ),
     ] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Print HTTP messages, with bodies decoded.")] = False,
@@ -49,7 +49,7 @@ def show(
     name, deltas = word or agent, raw or as_json
     if name is None:
         exchanges = source_reader().exchanges(sources, deltas)
-        shown = [(exchange, found) for exchange in exchanges if (found := (side or SideName.client).of(exchange))]
+        shown = [(exchange, found) for exchange in exchanges if (found := (side or _usual_side(exchange)).of(exchange))]
     else:
         conversation = _conversation(sources, name, side, deltas=deltas, was_guessed=agent is None)
         if not raw and not as_json:
@@ -83,6 +83,11 @@ def _conversation(
         if not was_guessed or isinstance(error, AmbiguousNameError):
             raise
         raise ThreadtapError(f"{why_no_source(name)}, and {error}") from None
+
+
+def _usual_side(exchange: "Exchange") -> SideName:
+    """Whoever opens a rollout wants what the model read and wrote, and not the bridge that carried it out."""
+    return SideName.server if exchange.transport == "rollout" and exchange.mode != "observe" else SideName.client
 
 
 def _side_name(exchange: "Exchange", side: "Side") -> SideName:

@@ -65,7 +65,7 @@ class CallReader:
         for line in inherited:
             self._read(line)
         self._is_own = True
-        self._unsent.clear()
+        self._history, self._unsent = history.with_every_output(self._history), []
         self._stated |= _stated(self._log.spawn) | _stated(self._log.head.payload)
         self._model = self._model or as_text(self._log.head.payload.get("model"))
         deeds: list[JsonObject] = []
@@ -99,6 +99,8 @@ class CallReader:
             case Meaning.TOTALS:
                 self._read_usage(self._tokens.gained(payload))
             case Meaning.TURN_STARTED:
+                if self._is_own and self._calls and "status" not in self._calls[-1].stated:  # Codex was killed
+                    self._replace_history(history.with_every_output(self._history))
                 self._turn, self._error, self._asked_at = as_text(payload.get("turn_id")), "", self._now
             case Meaning.ERROR:
                 self._error = as_text(payload.get("message"))

@@ -1,9 +1,9 @@
 """A thread's conversation, changed as Codex changes it when it reads a rollout back."""
 
 from threadtap.wire.authorship import is_typed_by_user
-from threadtap.wire.items import message, read_mail, text_of, text_part
+from threadtap.wire.items import CALL_TYPES, OUTPUT_TYPES, message, read_mail, text_of, text_part
 from threadtap.wire.jsondata import JsonObject, as_objects, as_text
-from threadtap.wire.phrases import REVIEW_TAG, SETTING_OPENINGS, SUMMARY
+from threadtap.wire.phrases import CALL_ABORTED, REVIEW_TAG, SETTING_OPENINGS, SUMMARY
 
 
 def mail_item(mail: JsonObject) -> JsonObject:
@@ -42,6 +42,17 @@ def rolled_back(history: list[JsonObject], turns: object) -> list[JsonObject]:
     while end > starts[0] and _is_setting(history[end - 1]):
         end -= 1
     return history[:end]
+
+
+def with_every_output(history: list[JsonObject]) -> list[JsonObject]:
+    """A fork can be made, or Codex killed, while a tool runs. The server refuses a call without an output."""
+    answered = {as_text(item.get("call_id")) for item in history if item.get("type") in OUTPUT_TYPES}
+    whole = []
+    for item in history:
+        whole.append(item)
+        if item.get("type") in CALL_TYPES and as_text(item.get("call_id")) not in answered:
+            whole.append({"type": f"{item['type']}_output", "call_id": item.get("call_id"), "output": CALL_ABORTED})
+    return whole
 
 
 def is_review_result(item: JsonObject) -> bool:

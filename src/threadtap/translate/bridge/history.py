@@ -65,10 +65,10 @@ class History:
             self._read(item)
         self._items = items
 
-    def folded(self) -> list[JsonObject]:
+    def folded(self, start: int = 0) -> list[JsonObject]:
         return [
             entry.outputs[0][1] | {"output": entry.job.output(entry)} if isinstance(entry, Slot) else entry
-            for entry in self._folded
+            for entry in self._folded[start:]
         ]
 
     def is_live(self, job: Job, turn: str) -> bool:

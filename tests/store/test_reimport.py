@@ -1,0 +1,37 @@
+"""A rollout can be imported at any length, and in any order: the store ends up as after one import of the whole."""
+
+from dataclasses import replace
+
+import pytest
+
+from support.made_up_rollouts import head, turn, write
+from support.proxy import stored
+from support.saved_files import read
+from threadtap.store.database import Store
+from threadtap.store.housekeeping import import_exchanges
+
+
+def imported(exchanges):
+    with Store.open(write=True) as store:
+        return import_exchanges(store, exchanges, pytest.fail).added.total()
+
+
+@pytest.mark.parametrize("step", [1, -1, 5])
+def test_at_every_length(real_traffic, tmp_path, step):
+    lines = real_traffic().rollouts[0].read_bytes().splitlines(keepends=True)
+    whole, _ = read(real_traffic().rollouts[0])
+    first_prompt = next(index for index, line in enumerate(lines) if b"17 * 19" in line)
+    added = 0
+    for length in [*range(first_prompt + 1, len(lines) + 1)[::step], len(lines)]:
+        (path := tmp_path / "rollout.jsonl").write_bytes(b"".join(lines[:length]))
+        added += imported(read(path)[0])
+    assert (stored(), added) == (whole, len(whole))
+    with Store.open() as store:
+        assert [thread.model_calls for thread in store.threads(whole[0].session)] == [len(whole)]
+        assert store.search("subagent answered")[0].exchange == whole[-1].id
+
+
+def test_what_the_first_release_imported_is_not_counted_again(tmp_path):
+    whole, _ = read(write(tmp_path / "r.jsonl", [head(0), *turn(1, "First.", "One."), *turn(5, "Next.", "Two.")]))
+    imported([replace(whole[0], id="another id")])
+    assert (imported(whole), stored()) == (1, whole)
