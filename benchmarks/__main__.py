@@ -3,7 +3,7 @@ import asyncio
 import signal
 import warnings
 
-from benchmarks import crowd, delegation, growth, speed, viewing
+from benchmarks import crowd, delegation, growth, routing, speed, viewing
 
 ALL = (
     speed.socket_events,
@@ -12,6 +12,7 @@ ALL = (
     crowd.large_threads,
     speed.first_event,
     speed.sse_events,
+    routing.lowering,
     delegation.five_rounds,
     delegation.hundred_rounds,
     delegation.thousand_rounds,

@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from threadtap.always_on.setup import setup_of_this_codex
+from threadtap.always_on.setup import saved_options, setup_of_this_codex
 from threadtap.always_on.status import dead_proxy, read_status
 from threadtap.codex.binary import codex_version, find_codex
 from threadtap.codex.checkup import Finding, check_setup
+from threadtap.codex.environment import users_ca
 from threadtap.errors import ThreadtapError
 from threadtap.lab.demo import rehearse, v2_model
+from threadtap.providers.routes_file import load_routes
+from threadtap.proxy.routing.checkup import check_routes
+from threadtap.proxy.routing.client import ProviderClient
+from threadtap.proxy.upstream import read_ca
 from threadtap.store.connection import default_home
 from threadtap.store.database import Store
 from threadtap.wire.jsondata import as_text
 
 
-def examine(named: str | None, words: Sequence[str]) -> Iterator[Finding]:
+def examine(named: str | None, words: Sequence[str], routes_file: Path | None = None) -> Iterator[Finding]:
     try:
         binary = find_codex(named)
         release = codex_version(binary)
@@ -25,6 +30,7 @@ def examine(named: str | None, words: Sequence[str]) -> Iterator[Finding]:
     findings = list(check_setup(binary, words))
     yield from findings
     yield from _proxy(next((as_text(each.facts.get("upstream")) for each in findings if each.check == "route"), ""))
+    yield from _routes(routes_file)
     yield _store()
     yield _self_test(binary)
 
@@ -43,6 +49,17 @@ def _proxy(codex_url: str) -> list[Finding]:
     facts = {"enabled": status is not None, "running": bool(status and status.proxy)}
     findings = [Finding("proxy", each.summary, each.fix, facts | {"code": each.code}) for each in problems]
     return findings or [Finding("proxy", summary, facts=facts)]
+
+
+def _routes(named: Path | None) -> list[Finding]:
+    """Those that `run` would use."""
+    try:
+        options = saved_options(setup_of_this_codex()).given(routes=named)
+        routes = load_routes(Path(options.routes) if options.routes else None)
+        ca_file = Path(options.upstream_ca) if options.upstream_ca else users_ca()
+        return check_routes(routes, ProviderClient(options.upstream_proxy, read_ca(ca_file))) if routes else []
+    except (ThreadtapError, OSError) as error:
+        return [Finding("routes", str(error), "Correct that: until then the proxy does not start.")]
 
 
 def _store() -> Finding:

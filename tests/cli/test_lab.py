@@ -1,6 +1,7 @@
 """`matrix`, `catalog` and `demo`, with the real Codex."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -77,12 +78,11 @@ def test_the_printed_catalog_setting_gives_v1(threadtap, codex, tmp_path):
 
 
 def test_the_demo_shows_a_token_and_then_the_task(threadtap, codex_binary, threadtap_home):
-    intro, observed, translated = (
-        threadtap("demo", "--codex", codex_binary).stdout.replace("\n2. ", "\n1. ").split("\n1. ")
-    )
+    intro, observed, translated, routed = re.split(r"\n\d\. ", threadtap("demo", "--codex", codex_binary).stdout)
     assert "scripted" in intro
     assert (TASK in observed, "encrypted" in observed, ANSWER in observed) == (False, True, True)
     assert (TASK in translated, ANSWER in translated) == (True, True)
+    assert (TASK in routed, ANSWER in routed, "scripted-small at 127.0.0.1" in routed) == (True, True, True)
     assert not Path(threadtap_home).exists()
 
 

@@ -6,14 +6,17 @@ import socket
 import sys
 
 import pytest
-from aiohttp import web
 
 from support import mcp_server
-from support.routing import PROVIDER_KEY, TASK, asking, in_turn, routed_play
+from support.logins import ACCESS_TOKEN, ACCOUNT, accounts_backend, log_in_with_chatgpt
+from support.plays import UNSANDBOXED
+from support.proxy import stored
+from support.routing import PROVIDER_KEY, TASK, asking, failing, in_turn, routed_play, routes_file
 from threadtap.lab.delegator import PROMPT
-from threadtap.lab.offline import KEY
-from threadtap.lab.provider import MODEL, Said
+from threadtap.lab.offline import KEY, QUIET_CONFIG
+from threadtap.lab.provider import MODEL, Said, scripted_provider
 from threadtap.lab.script import call_v2, say
+from threadtap.lab.server import scripted_server
 from threadtap.providers.lowering import SUMMARISE
 from threadtap.wire.events import usage
 from threadtap.wire.exchange import Routing
@@ -32,13 +35,6 @@ WITH_MCP = [
 
 def shell(command):
     return "exec_command", {"cmd": command, "login": False}
-
-
-def failing(status, message):
-    async def reply(http):
-        return web.json_response({"error": {"message": message}}, status=status)
-
-    return reply
 
 
 @both_apis
@@ -186,3 +182,28 @@ def test_a_root_on_a_route_leaves_its_socket_and_delegates(codex):
     assert play.status == [{"completed": "From the child."}]
     assert play.server.exchanges == []
     assert [event for event in play.run.events if "rror" in json.dumps(event)] == []
+
+
+@pytest.mark.parametrize("options", [[], ["--forward"], ["--mode", "native"]], ids=["reverse", "forward", "native"])
+def test_run_needs_only_the_file_and_keeps_both_logins_apart(threadtap, codex, threadtap_home, tmp_path, options):
+    child = in_turn(Said(calls=[shell("env; cat $CODEX_HOME/auth.json")]), "Printed.")
+    codex.environment |= {"THREADTAP_HOME": str(threadtap_home), "LOCAL_KEY": PROVIDER_KEY}
+    log_in_with_chatgpt(codex.home)
+    with (
+        scripted_server(asking({}), like_chatgpt=True, tls=True) as server,
+        accounts_backend(codex, server) as backend,
+        scripted_provider(child) as provider,
+    ):
+        (codex.home / "config.toml").write_text(
+            f'chatgpt_base_url = "{backend}"\nopenai_base_url = "{server.base_url}"\n{QUIET_CONFIG}'
+        )
+        routes = routes_file(tmp_path, provider.base_url, env_key="LOCAL_KEY", all_children=True)
+        words = [*options, "--routes", routes, "--upstream", server.base_url, "--", *codex.command(flags=UNSANDBOXED)]
+        done = threadtap("run", *words, cwd=codex.work, env=codex.environment)
+    assert '{\\"completed\\":\\"Printed.\\"}' in done.stdout
+    assert f"{MODEL} at 127.0.0.1" in done.stderr
+    assert "\nLOCAL_KEY=\n" in provider.asked[-1].outputs[0]
+    assert [value for value in (ACCESS_TOKEN, ACCOUNT) if value in repr(provider.asked)] == []
+    assert [each for each in server.exchanges if each.turn.parent_thread_id] == []
+    assert PROVIDER_KEY not in repr(server.exchanges) + repr(stored())
+    assert (server.faults, provider.faults) == ([], [])

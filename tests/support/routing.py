@@ -4,6 +4,8 @@ import contextlib
 import json
 from dataclasses import dataclass, replace
 
+from aiohttp import web
+
 from support.logins import log_in_with_key
 from support.plays import HELPERS, UNSANDBOXED
 from threadtap.codex.catalog import bundled_catalog, with_v1_pinned
@@ -87,3 +89,17 @@ def routed_play(codex, child, root=None, *, mode="v1", built_in=True, settings=(
     assert (server.faults, provider.faults) == ([], [])
     assert [each.turn for each in server.exchanges if each.turn.parent_thread_id] == []
     return RoutedPlay(run, server, provider, captured, notices)
+
+
+def routes_file(folder, base_url, **keys):
+    """With one route, `local`."""
+    lines = [f"{key} = {json.dumps(value)}" for key, value in ({"base_url": base_url, "model": MODEL} | keys).items()]
+    (path := folder / "routes.toml").write_text("\n".join(["[models.local]", *lines, ""]))
+    return path
+
+
+def failing(status, message, **options):
+    async def reply(http):
+        return web.json_response({"error": {"message": message}}, status=status, **options)
+
+    return reply

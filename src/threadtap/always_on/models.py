@@ -10,12 +10,13 @@ from threadtap.always_on.setup import Options, Setup
 from threadtap.codex.binary import attempt, find_codex
 from threadtap.codex.catalog import SETTING, bundled_catalog, with_v1_pinned
 from threadtap.codex.config_changes import recorded_changes
+from threadtap.codex.environment import POLICY, is_inherited
 from threadtap.codex.launch import UsersCodex
 from threadtap.codex.own_catalog import catalog_path, own_catalog
-from threadtap.codex.v1_settings import Setting, settings_to_add
+from threadtap.codex.v1_settings import V1_SETTINGS, Setting, settings_to_add
 from threadtap.errors import ThreadtapError
 from threadtap.folders import content_of, replace_file
-from threadtap.providers.catalog import with_routes
+from threadtap.providers.catalog import CHILDRENS_MODEL, with_routes
 from threadtap.providers.routes import Routes
 from threadtap.providers.routes_file import default_routes_file, load_routes
 from threadtap.wire.exchange import Mode, translation_of
@@ -34,7 +35,13 @@ def routes_for(options: Options, warn: Callable[[str], None]) -> Routes:
 
 def settings_for(codex: UsersCodex, mode: Mode, routes: Routes) -> list[Setting]:
     """What `run` adds, `serve` advises and `enable` writes, beside the address and the catalog."""
-    return settings_to_add(codex.binary, codex.config) if translation_of(mode) == "v1" else []
+    wanted = list(V1_SETTINGS) if translation_of(mode) == "v1" else []
+    if route := routes.for_all_children:
+        wanted.append(Setting(CHILDRENS_MODEL, route.name, "gives children that route's window and tools"))
+    # What a command prints goes to the parent's server.
+    hidden = [name for name in routes.env_keys if is_inherited(name, codex.config)]
+    hiding = [Setting(f"{POLICY}.set.{name}", "", "keeps that key from the agents' commands") for name in hidden]
+    return settings_to_add(codex.binary, codex.config, wanted) + hiding
 
 
 def catalog_for(codex: UsersCodex, mode: Mode, routes: Routes) -> JsonObject | None:

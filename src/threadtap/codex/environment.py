@@ -50,12 +50,14 @@ def kept_for_the_shell(
         if name.endswith("_PROXY") and "@" in value:
             # Any user can read a command line. Codex prefers the upper-case name and commands accept either.
             variables[name.lower()], value = os.environ.get(name.lower(), value), ""
-        if _is_inherited(name, as_object(config.get(POLICY))):
+        if is_inherited(name, config):
             settings.append(f"{POLICY}.set.{name}={to_json(value)}")
     return settings, variables
 
 
-def _is_inherited(name: str, policy: JsonObject) -> bool:
+def is_inherited(name: str, config: JsonObject) -> bool:
+    """Whether the agent's commands get this variable from Codex's own environment."""
+    policy = as_object(config.get(POLICY))
     filtered = [pattern for pattern, action in as_object(policy.get("filters")).items() if action == "exclude"]
     excluded = any(fnmatchcase(name.upper(), str(mask).upper()) for mask in [*policy.get("exclude", ()), *filtered])
     return policy.get("inherit", "all") == "all" and not excluded and name not in as_object(policy.get("set"))

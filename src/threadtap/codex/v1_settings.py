@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from threadtap.wire.jsondata import JsonObject, lookup, to_json
 @dataclass(frozen=True)
 class Setting:
     key: str
-    value: bool | int
+    value: bool | int | str
     purpose: str
     rivals: tuple[str, ...] = ()  # other keys with which a user decides the same thing
 
@@ -43,9 +44,9 @@ WHOLE_REPLIES = Setting(
 V1_SETTINGS = (SIX_CHILDREN, WHOLE_REPLIES)
 
 
-def settings_to_add(codex: Path, config: JsonObject) -> list[Setting]:
+def settings_to_add(codex: Path, config: JsonObject, wanted: Sequence[Setting] = V1_SETTINGS) -> list[Setting]:
     """Those that this binary has, and that the user's `config` leaves open."""
-    return [setting for setting in V1_SETTINGS if not setting.users_choice(config) and _has(codex, setting)]
+    return [setting for setting in wanted if not setting.users_choice(config) and _has(codex, setting)]
 
 
 def _has(codex: Path, setting: Setting) -> bool:

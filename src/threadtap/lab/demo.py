@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadtap.analysis.classify import classify_all
-from threadtap.codex.catalog import bundled_catalog, v2_models
+from threadtap.codex.catalog import bundled_catalog, v2_models, write_catalog
 from threadtap.lab.delegator import ANSWER, REPORT, TASK
-from threadtap.lab.offline import FORCE_V2, V2_MODEL, OfflineCodex
+from threadtap.lab.offline import FORCE_V2, V2_MODEL, CodexRun, OfflineCodex
+from threadtap.lab.provider import MODEL, Asked, Said, scripted_provider
 from threadtap.lab.server import scripted_server
+from threadtap.providers.catalog import CHILDRENS_MODEL, with_routes
+from threadtap.providers.routes import Route, Routes
 from threadtap.proxy.master import running_proxy
 from threadtap.proxy.settings import ProxySettings
 from threadtap.wire.exchange import Exchange, Mode
@@ -27,18 +30,50 @@ def v2_model(binary: Path) -> str:
 
 
 def rehearse(binary: Path, model: str, mode: Mode, notify: Callable[[str], None], websocket: bool = False) -> Rehearsal:
+    played = _play(binary, model, mode, notify, websocket, Routes())
+    readable = TASK in to_json([each.client.request.body for each in played.from_children])
+    return played.judged(
+        {f"the child's task was {'' if readable else 'not '}readable": readable == (mode == "observe")}
+    )
+
+
+def rehearse_route(binary: Path, model: str, notify: Callable[[str], None]) -> Rehearsal:
+    def small_model(asked: Asked) -> Said:
+        return Said(ANSWER if TASK in asked.heard else "I was given no task that I can read.")
+
+    with scripted_provider(small_model) as provider:
+        routes = Routes((Route("local", provider.base_url, MODEL, all_children=True),))
+        played = _play(binary, model, "v1", notify, False, routes)
+    return played.judged({"the parent's server heard from the child": bool(played.from_children)})
+
+
+@dataclass(frozen=True)
+class Played:
+    run: CodexRun
+    captured: list[Exchange]
+    from_children: list[Exchange]  # what the parent's server got from them
+
+    def judged(self, about_the_child: dict[str, bool]) -> Rehearsal:
+        faults = {
+            self.run.failure: bool(self.run.failure),
+            "Codex offered no V2 tools": all(found.surface != "v2" for found in classify_all(self.captured)),
+            **about_the_child,
+            "the child's answer did not reach the root": self.run.said != [REPORT.format(ANSWER)],
+        }
+        return Rehearsal(self.captured, next((fault for fault, found in faults.items() if found), ""))
+
+
+def _play(
+    binary: Path, model: str, mode: Mode, notify: Callable[[str], None], websocket: bool, routes: Routes
+) -> Played:
     captured: list[Exchange] = []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, scripted_server() as server:
-        codex = OfflineCodex(binary, Path(folder))
-        with running_proxy(ProxySettings(server.base_url, mode, upstream_proxy=""), captured.append, notify) as proxy:
+        codex, settings = OfflineCodex(binary, Path(folder)), [FORCE_V2]
+        if route := routes.for_all_children:
+            catalog = with_routes(bundled_catalog(binary, codex.environment), routes)
+            settings += [write_catalog(catalog, codex.home / "models.json"), f"{CHILDRENS_MODEL}={route.name}"]
+        proxying = ProxySettings(server.base_url, mode, upstream_proxy="", routes=routes)
+        with running_proxy(proxying, captured.append, notify) as proxy:
             codex.point_at(proxy.base_url, websocket)
-            run = codex.run(codex.command(model=model, settings=[FORCE_V2]))
-    to_children = [each.client.request.body for each in server.exchanges if each.turn.parent_thread_id]
-    readable = TASK in to_json(to_children)
-    faults = {
-        run.failure: bool(run.failure),
-        "Codex offered no V2 tools": all(found.surface != "v2" for found in classify_all(captured)),
-        f"the child's task was {'' if readable else 'not '}readable": readable == (mode == "observe"),
-        "the child's answer did not reach the root": run.said != [REPORT.format(ANSWER)],
-    }
-    return Rehearsal(captured, next((fault for fault, found in faults.items() if found), ""))
+            run = codex.run(codex.command(model=model, settings=settings))
+    return Played(run, captured, [each for each in server.exchanges if each.turn.parent_thread_id])

@@ -3,6 +3,7 @@
 from threadtap.providers.routes import Route, Routes
 from threadtap.wire.jsondata import JsonObject, as_objects
 
+CHILDRENS_MODEL = "agents.default_subagent_model"  # the setting that gives a child an entry unasked
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh")  # Codex refuses a spawn that asks for any other
 # What gives a model plain function tools in the standard layout, and nothing that only OpenAI's servers have.
 PLAIN_MODEL: JsonObject = {

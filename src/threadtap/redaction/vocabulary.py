@@ -15,7 +15,7 @@ def _names(text: str) -> frozenset[str]:
 ID_KEYS = _names("""
     id call_id item_id response_id previous_response_id prompt_cache_key session_id thread_id parent_thread_id turn_id
     parent_turn_id root_turn_id forked_from_thread_id x-codex-parent-thread-id submission_id cell_id session-id
-    thread-id x-client-request-id x-request-id""")
+    thread-id x-client-request-id x-request-id tool_call_id""")
 AGENT_KEYS = _names("""
     author recipient task_name target targets agent_id agent_path agent_name nickname agent_nickname""")
 WORD_KEYS = _names(f"""
@@ -23,11 +23,13 @@ WORD_KEYS = _names(f"""
     verbosity tool_choice include service_tier execution syntax search_content_types required enum truncation
     agent_type agent_role multi_agent_version request_kind subagent_kind thread_source fork_turns detail
     encrypted_function_args x-openai-subagent {LITE_HEADER} {LITE_OVER_WEBSOCKET} accept content-type
-    content-encoding transfer-encoding connection upgrade originator model openai-model change""")
+    content-encoding transfer-encoding connection upgrade originator model openai-model change route provider wire_api
+    finish_reason""")
 NUMBER_KEYS = _names("""
     status input_tokens cached_tokens cache_write_tokens output_tokens reasoning_tokens total_tokens output_index
     content_index summary_index sequence_number created_at completed_at timeout_ms yield_time_ms max_output_tokens
-    temperature top_p minimum maximum minItems maxItems window_number exit_code""")
+    temperature top_p minimum maximum minItems maxItems window_number exit_code
+    prompt_tokens completion_tokens index""")
 TOKEN_KEYS = _names("encrypted_content x-codex-turn-state")
 # Their members are looked at in turn; their strings are free text.
 STRUCTURE_KEYS = _names("""
@@ -35,7 +37,8 @@ STRUCTURE_KEYS = _names("""
     input_tokens_details output_tokens_details reasoning client_metadata format definition description parameters
     output_schema schema properties items anyOf oneOf allOf additionalProperties encrypted strict defer_loading
     store stream generate parallel_tool_calls external_web_access end_turn interrupt fork_context timed_out completed
-    errored annotations action query image_url refusal param headers ran""")
+    errored annotations action query image_url refusal param headers ran
+    routing messages choices tool_calls function prompt_tokens_details completion_tokens_details""")
 KEYS = ID_KEYS | AGENT_KEYS | WORD_KEYS | NUMBER_KEYS | TOKEN_KEYS | STRUCTURE_KEYS
 # Known to say nothing of the protocol. The name stays, and the value goes without a fingerprint.
 PRIVATE_KEYS = _names("""
@@ -72,7 +75,8 @@ VALUE_WORDS = _names("""
     invalid_encrypted_content previous_response_not_found content_filter threadtap_translation_failed codex.rate_limits
     GET POST text/event-stream application/json zstd gzip br chunked websocket keep-alive codex_exec codex_cli_rs
     codex-tui codex_vscode api.openai.com chatgpt.com 127.0.0.1 localhost http https ws wss backend-api codex
-    file tool script close resume add update delete thread_title responses models""")
+    file tool script close resume add update delete thread_title responses models
+    chat completions chat.completion.chunk stop length local openrouter.ai invalid_prompt threadtap_provider_failed""")
 WORDS = KEYS | TOOL_WORDS | PARAMETER_WORDS | VALUE_WORDS
 
 
@@ -89,7 +93,10 @@ _VARIANT = _any(r"""
     [0-9]{1,2}(?:\.[0-9])? 4o codex mini nano max pro sol luna terra astra spark oss auto review latest chat coder opus
     sonnet haiku flash reasoner daybreak blue red""")
 _QUALIFIED = rf"{_any(f'{V1_NAMESPACE} {V2_NAMESPACE} {PLAIN_NAMESPACE}')}(?:\.|__){_any(' '.join(sorted(TOOL_WORDS)))}"
-COMPOUND_WORD = re.compile(rf"response\.(?:{_STREAMED}\.)?{_STAGE}|{_FAMILY}(?:-{_VARIANT}){{0,4}}|{_QUALIFIED}|[0-9]")
+_LOOPBACK = r"(?:127\.0\.0\.1|localhost):[0-9]{1,5}"  # as a route's provider
+COMPOUND_WORD = re.compile(
+    rf"response\.(?:{_STREAMED}\.)?{_STAGE}|{_FAMILY}(?:[1-9](?:\.[0-9])?)?(?:-{_VARIANT}){{0,4}}|{_QUALIFIED}|[0-9]|{_LOOPBACK}"
+)
 ID_PREFIX = re.compile(rf"{PROXY_CALL}|(?:at|resp|msg|amsg|rs|fc|fco|ctc|ctco|call|ws|cmp|req)_")
 RELEASE = re.compile(r"[0-9]{1,2}\.[0-9]{1,3}\.[0-9]{1,2}\b")
 CLIENT = re.compile(rf"([^/ ]+)/({RELEASE.pattern})")

@@ -51,6 +51,10 @@ def find_target(exchange: Exchange, upstream: str | None, login: Credential) -> 
     endpoint = COMPACT if saved.path.endswith(COMPACT) else ENDPOINT
     if upstream is not None:
         return Target(_under(upstream, endpoint), login)
+    if exchange.routing:  # the key at hand is the parent's
+        raise ThreadtapError(
+            f"that request went to the route {exchange.routing.route}; name a server with --upstream URL"
+        )
     if not saved.hostname or saved.hostname in OPENAI_HOSTS:
         return Target(_under(login.home, endpoint), login)
     query = urlencode([pair for pair in parse_qsl(saved.query) if pair[1] != WITHHELD])

@@ -1,4 +1,4 @@
-"""`demo`: one delegation, encrypted and then readable."""
+"""`demo`: one delegation, encrypted, then readable, then sent to another provider."""
 
 from threadtap.cli.options import CodexPath
 from threadtap.cli.terminal import say, warn
@@ -10,20 +10,21 @@ def demo(codex: CodexPath = None) -> None:
     from threadtap.analysis.tree import build_tree
     from threadtap.cli.views.tree import print_tree
     from threadtap.codex.binary import codex_version, find_codex
-    from threadtap.lab.demo import rehearse, v2_model
-    from threadtap.wire.exchange import Mode
+    from threadtap.lab.demo import Rehearsal, rehearse, rehearse_route, v2_model
 
     binary = find_codex(codex)
     say(f"This is the real Codex {codex_version(binary)}. The model is scripted, and nothing leaves this machine.")
     model = v2_model(binary)
-    acts: dict[Mode, str] = {
-        "observe": "1. Observed. Codex's V2 tools ask the server to encrypt, so the task is a Fernet token:",
-        "v1": "2. Translated. The server sees V1 tools, Codex still runs V2, and the task is readable:",
-    }
-    for mode, caption in acts.items():
-        say(f"\n{caption}\n")
-        rehearsal = rehearse(binary, model, mode, warn)
+
+    def show(rehearsal: Rehearsal, act: str) -> None:
         print_tree(build_tree(rehearsal.exchanges))
         if rehearsal.fault:
-            raise ThreadtapError(f"the demo failed in the mode {mode}: {rehearsal.fault}")
+            raise ThreadtapError(f"the demo failed {act}: {rehearsal.fault}")
+
+    say("\n1. Observed. Codex's V2 tools ask the server to encrypt, so the task is a Fernet token:\n")
+    show(rehearse(binary, model, "observe", warn), "in the mode observe")
+    say("\n2. Translated. The server sees V1 tools, Codex still runs V2, and the task is readable:\n")
+    show(rehearse(binary, model, "v1", warn), "in the mode v1")
+    say("\n3. Routed. A readable task can go anywhere, so this child runs on a Chat Completions server:\n")
+    show(rehearse_route(binary, model, warn), "with a route")
     say("\nFor your own sessions: threadtap run -- codex")

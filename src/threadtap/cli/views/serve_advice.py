@@ -54,7 +54,8 @@ def _catalog_advice(codex: UsersCodex, settings: ProxySettings) -> str:
 
 def _settings_advice(codex: UsersCodex | None, settings: ProxySettings) -> str:
     if codex:
-        heading, added = "To match V1, also give it:", settings_for(codex, settings.mode, settings.routes)
+        heading = "Also give it:" if settings.routes else "To match V1, also give it:"
+        added = settings_for(codex, settings.mode, settings.routes)
     else:
         heading = "To match V1, also give it these, if `threadtap doctor` lists them:"
         added = list(V1_SETTINGS) if translation_of(settings.mode) == "v1" else []

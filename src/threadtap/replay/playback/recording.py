@@ -39,6 +39,8 @@ class Track:
 def read_tracks(exchanges: Sequence[Exchange]) -> list[Track]:
     if any(exchange.redacted for exchange in exchanges):
         raise ThreadtapError("a redacted capture has lost the model's words, so it cannot be played back")
+    if any(exchange.routing for exchange in exchanges):
+        raise ThreadtapError("a session with a call to a route's provider cannot be played back")
     tracks: dict[str, Track] = {}
     sessions = set()
     for exchange in sorted(exchanges, key=lambda exchange: exchange.started_at):

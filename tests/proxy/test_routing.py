@@ -1,0 +1,203 @@
+"""Routed calls through real sockets."""
+
+import asyncio
+import contextlib
+import json
+import threading
+from dataclasses import replace
+
+import httpx
+import pytest
+from aiohttp import web
+
+from support.proxy import serve, stored
+from support.routing import LOCAL, PROVIDER_KEY, failing, in_turn, routes_file
+from threadtap.lab.offline import KEY
+from threadtap.lab.provider import MODEL, Said, scripted_provider, stream_of
+from threadtap.lab.server import scripted_server
+from threadtap.lab.server.listener import serving
+from threadtap.lab.server.tls import loopback_tls
+from threadtap.providers.routes import Routes
+from threadtap.proxy.master import running_proxy
+from threadtap.proxy.routing import delivery
+from threadtap.proxy.routing.checkup import check_routes
+from threadtap.proxy.routing.client import ProviderClient
+from threadtap.proxy.settings import ProxySettings
+from threadtap.wire.events import failure, final_answer, usage
+from threadtap.wire.exchange import Reply
+from threadtap.wire.items import message
+from threadtap.wire.sse import parse_events
+
+METADATA = {"thread_id": "child", "parent_thread_id": "root", "session_id": "root", "x-openai-subagent": "collab_spawn"}
+BODY = {"model": "local", "input": [message("user", "Go.")], "client_metadata": METADATA}
+HALF = b'data: {"choices":[{"delta":{"content":"Half"}}]}\n\n'
+PATIENCE = 60
+
+
+@contextlib.contextmanager
+def routing_to(base_url, **settings):
+    """Yields the proxy's URL, what it captures and what it tells the user. The upstream must hear nothing."""
+    captured, notices = [], []
+    with scripted_server() as server:
+        proxying = ProxySettings(server.base_url, routes=Routes((replace(LOCAL, base_url=base_url),)), **settings)
+        with running_proxy(proxying, captured.append, notices.append) as proxy:
+            yield f"{proxy.base_url}/responses", captured, notices
+    assert server.exchanges == []
+
+
+def ask(url, body=BODY, **options):
+    response = httpx.post(url, json=body, timeout=PATIENCE, **options)
+    return Reply(response.status_code, events=parse_events(response.content), text=response.text)
+
+
+def streaming(then):
+    async def reply(http):
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(http)
+        await response.write(HALF)
+        await then(http)
+        return response
+
+    return reply
+
+
+def test_none_of_codexs_headers_or_parameters_reach_the_provider():
+    planted = {"authorization": f"Bearer {KEY}", "cookie": "planted", "x-own": "planted", "user-agent": "planted"}
+    with scripted_provider(in_turn("Hi.")) as provider, routing_to(provider.base_url) as (url, _, _):
+        assert final_answer(ask(url, headers=planted, params={"key": "planted"})) == "Hi."
+    assert [word for word in ("planted", KEY, "child", "root") if word in repr(provider.asked[0].request)] == []
+
+
+def test_text_and_heartbeats_pass_while_the_provider_is_silent_and_it_is_let_go_with_codex(monkeypatch):
+    monkeypatch.setattr(delivery, "HEARTBEAT_SECONDS", 0.05)
+    let_go = threading.Event()
+
+    async def fall_silent(http):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            let_go.set()
+
+    with scripted_provider(in_turn(streaming(fall_silent))) as provider:
+        with routing_to(provider.base_url) as (url, captured, _):
+            with httpx.stream("POST", url, json=BODY, timeout=PATIENCE) as response:
+                lines = response.iter_lines()
+                assert any('"delta":"Half"' in line for line in lines)
+                assert any("response.in_progress" in line for line in lines)
+            assert let_go.wait(PATIENCE)
+        assert [(bool(each.cut_short), len(each.server.reply.events)) for each in captured] == [(True, 1)]
+
+
+def test_a_connection_that_breaks_is_a_failure_and_no_answer():
+    async def hang_up(http):
+        http.transport.close()
+
+    with scripted_provider(in_turn(streaming(hang_up))) as provider, routing_to(provider.base_url) as (url, _, notices):
+        reply = ask(url)
+    assert final_answer(reply) is None
+    assert failure(reply) == f"threadtap: {notices[0]}"
+    assert notices[0].endswith("closed the connection before its reply was whole")
+
+
+def test_a_redirect_is_not_followed():
+    with scripted_provider(in_turn("Elsewhere.")) as other:
+        moved = failing(307, "Moved", headers={"location": f"{other.base_url}/chat/completions"})
+        with scripted_provider(in_turn(moved)) as provider, routing_to(provider.base_url) as (url, captured, _):
+            assert failure(ask(url)).endswith("answered HTTP 307: Moved")
+    assert other.asked == []
+    assert [(each.client.reply.status, each.server.reply.status) for each in captured] == [(200, 307)]
+
+
+def test_an_encrypted_task_is_refused_and_goes_nowhere():
+    sealed = {"type": "agent_message", "content": [{"type": "encrypted_content", "encrypted_content": "gAAAAA" * 20}]}
+    with scripted_provider(in_turn("Hi.")) as provider, routing_to(provider.base_url) as (url, captured, notices):
+        reply = ask(url, BODY | {"input": [sealed]})
+    assert (reply.status, provider.asked, captured[0].local) == (400, [], True)
+    assert "was encrypted by the parent's server" in reply.text
+    assert notices[-1] in reply.text
+
+
+def test_the_provider_is_reached_through_the_users_proxy():
+    asked = []
+
+    async def as_a_proxy(http):
+        asked.append(http.raw_path)
+        return web.Response(body=stream_of(Said("Hi."), is_chat=True))
+
+    with scripted_provider(in_turn("Directly.")) as provider, serving(as_a_proxy) as port:
+        with routing_to(provider.base_url, upstream_proxy=f"http://127.0.0.1:{port}") as (url, _, _):
+            assert final_answer(ask(url)) == "Hi."
+        assert asked == [f"{provider.base_url}/chat/completions"]
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_a_providers_certificate_is_checked(tmp_path, is_trusted):
+    async def answer(http):
+        return web.Response(body=stream_of(Said("Hi."), is_chat=True))
+
+    context, ca_file = loopback_tls(tmp_path)
+    with (
+        serving(answer, tls=context) as port,
+        routing_to(f"https://localhost:{port}/v1", upstream_ca=ca_file if is_trusted else None) as (url, _, _),
+    ):
+        reply = ask(url)
+    assert (final_answer(reply) == "Hi.", "--upstream-ca" in failure(reply)) == (is_trusted, not is_trusted)
+
+
+@pytest.mark.slow
+def test_the_provider_and_its_counts_survive_the_store_and_every_export_but_its_keys_do_not(threadtap, tmp_path):
+    secrets = [PROVIDER_KEY, "header-7c1d9e2f4a", "query-3b8e6a0c5d"]
+    with scripted_server() as server, scripted_provider(in_turn(f"I got {secrets}.")) as provider:
+        routes = routes_file(tmp_path, provider.base_url, model=MODEL)
+        sent = f'http_headers = {{ authorization = "Bearer {secrets[0]}", x-api-key = "{secrets[1]}" }}\n'
+        routes.write_text(f'{routes.read_text()}{sent}query_params = {{ key = "{secrets[2]}" }}\n')
+        with serve(server.base_url, "--routes", routes) as proxy:
+            assert final_answer(ask(f"{proxy.url}/responses"))
+    assert all(secret in repr(provider.asked) for secret in secrets)
+    [exchange] = stored()
+    assert [secret for secret in secrets if secret in repr(exchange)] == []
+    assert (exchange.server.request.body["messages"][-1]["content"], usage(exchange.server.reply)) == (
+        "Go.",
+        (40, 0, 5),
+    )
+    for kind in ("json", "har"):
+        threadtap("export", "--format", kind, "-o", path := tmp_path / f"export.{kind}")
+        shown = threadtap("tree", path).stdout
+        assert f" at {exchange.routing.provider}" in shown
+        assert "40 tokens in" in shown
+        assert "I got" not in path.read_text()
+    assert "name a server with --upstream" in threadtap("replay", exchange.id, exit_code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("status", "listed", "said", "fix"),
+    [
+        (200, [{"id": f"{MODEL}:latest"}], f"serves {MODEL}", None),
+        (200, [{"id": "other"}], "works only if it is an alias. It lists other", None),
+        (200, [{"id": MODEL, "max_model_len": 4096}], "a window of 4096 tokens", "Set context_window = 4096"),
+        (404, [], "is unchecked", None),
+        (401, [], "answered HTTP 401: Bad key withheld", "Give the route its key"),
+    ],
+)
+def test_a_route_is_checked_against_its_providers_list(status, listed, said, fix):
+    async def models(http):
+        assert http.headers["authorization"] == f"Bearer {PROVIDER_KEY}"
+        return web.json_response({"data": listed, "error": f"Bad key {PROVIDER_KEY}"}, status=status)
+
+    with serving(models) as port:
+        routes = Routes((replace(LOCAL, base_url=f"http://127.0.0.1:{port}/v1"),))
+        [finding] = check_routes(routes, ProviderClient("", b""))
+    assert said in finding.summary
+    assert finding.fix is None if fix is None else finding.fix.startswith(fix)
+
+
+def test_doctor_names_a_provider_that_is_down_and_a_mistake_stops_every_start(threadtap, codex_binary, tmp_path):
+    with scripted_provider(in_turn("Hi.")) as provider:
+        routes = routes_file(tmp_path, provider.base_url)
+    lines = threadtap("doctor", "--json", "--codex", codex_binary, "--routes", routes, exit_code=1).stdout.splitlines()
+    [finding] = [each for each in map(json.loads, lines) if each["check"] == "routes"]
+    assert (finding["ok"], finding["route"], "cannot be reached" in finding["summary"]) == (False, "local", True)
+    routes = routes_file(tmp_path, provider.base_url, colour="red")
+    for command in ("run", "serve"):
+        done = threadtap(command, "--upstream", provider.base_url, "--routes", routes, exit_code=1)
+        assert "line 4: models.local.colour is an unknown key" in done.stderr
