@@ -1,5 +1,6 @@
 """The page as a whole: as the commands give it, and what it keeps out."""
 
+import random
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.proxy import listening
+from threadtap import open_capture
 from threadtap.lab.delegator import TASK
 from threadtap.viewer.page import offline_page
 from threadtap.wire.events import response_events
@@ -15,6 +17,17 @@ from threadtap.wire.exchange import Exchange, Reply, Request, Side
 from threadtap.wire.items import message
 
 CAPTURES = Path(__file__).parents[2] / "captures"
+VISIT = """async (places) => {
+  const panels = [];
+  for (const place of places) {
+    location.hash = place;
+    await new Promise((done) => addEventListener("hashchange", () => setTimeout(done), { once: true }));
+    for (const fold of document.querySelectorAll("details")) fold.open = true;
+    await new Promise((done) => setTimeout(done));
+    panels.push(document.querySelectorAll("[role=tabpanel]:not(:has(img))").length);
+  }
+  return panels;
+}"""
 
 
 @pytest.fixture(params=["live", "offline"])
@@ -96,3 +109,32 @@ def test_a_page_does_not_repeat_the_history():
         return len(offline_page([replace(first, id=str(turn), client=side) for turn, side in enumerate(sides)], ""))
 
     assert size(200) < 11 * size(20)
+
+
+def with_odd_values(value, rng):
+    """A copy in which about one value in twenty has a type or a content that no reader expects."""
+    if rng.random() < 0.05:
+        return rng.choice([None, 0, True, "", "x", [], [None], {}, {"tag": "img", "toString": 1}])
+    if isinstance(value, dict):
+        return {key: with_odd_values(member, rng) for key, member in value.items()}
+    return [with_odd_values(member, rng) for member in value] if isinstance(value, list) else value
+
+
+def test_odd_values_anywhere_in_a_capture_break_no_tab(page, tmp_path):
+    rng = random.Random(1)
+
+    def odd(side):
+        body = {key: with_odd_values(value, rng) for key, value in side.request.body.items()}
+        events = [{key: with_odd_values(value, rng) for key, value in event.items()} for event in side.reply.events]
+        return Side(replace(side.request, body=body), replace(side.reply, events=events))
+
+    exchanges = [
+        replace(each, id=f"{copy}{each.id}", client=odd(each.client), rewritten=each.rewritten and odd(each.rewritten))
+        for copy in range(3)
+        for each in open_capture(CAPTURES / "translated.json")
+    ]
+    (path := tmp_path / "page.html").write_text(offline_page(exchanges, ""), encoding="utf-8")
+    page.goto(path.as_uri())
+    tabs = ["conversation", "tools", "classification", "tokens", "events", "sides", "diff"]
+    places = [f"#{each.session}/{each.id}?tab={tab}" for each in exchanges for tab in tabs]
+    assert page.evaluate(VISIT, places) == [1] * len(places)

@@ -5,6 +5,7 @@ export const plural = (number, noun, nouns = `${noun}s`) => `${count(number)} ${
 export const percent = (part, whole) => `${whole ? Math.round((100 * part) / whole) : 0}%`;
 export const shortId = (id) => id.slice(0, 8);
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
+export const asText = (json) => (typeof json === "string" ? json : JSON.stringify(json ?? null));
 export const clipped = (text, longest) => (text.length > longest ? `${text.slice(0, longest)}…` : text);
 
 export function clock(seconds) {

@@ -1,7 +1,7 @@
 // The items of a conversation, and the tools, as cards that open.
 import { place } from "./address.js";
 import { folded, html } from "./dom.js";
-import { plural } from "./format.js";
+import { asText, plural } from "./format.js";
 import { holdsWords, wordsOf } from "./source.js";
 import { badge, classes, isolated, note, pretty, span } from "./widgets.js";
 
@@ -47,8 +47,8 @@ export function itemCards(items, inSight) {
 
 export function toolCard(tool) {
   const isMarked = JSON.stringify(tool.parameters ?? {}).includes('"encrypted":true');
-  const summary = [span("title", isolated(String(tool.name ?? tool.type))), isMarked && badge("sealed", "encrypted marker")];
+  const summary = [span("title", isolated(asText(tool.name ?? tool.type))), isMarked && badge("sealed", "encrypted marker")];
   const { description, tools, ...rest } = tool;
   if (Array.isArray(tools)) return folded(summary, () => tools.filter(Boolean).map(toolCard), { class: "item", open: true });
-  return folded(summary, () => [html("pre", {}, String(description ?? "")), pretty(rest)], { class: "item" });
+  return folded(summary, () => [html("pre", {}, asText(description ?? "")), pretty(rest)], { class: "item" });
 }

@@ -2,7 +2,7 @@
 import { openCall, place } from "./address.js";
 import { sideBySide, unified } from "./changes.js";
 import { folded, html } from "./dom.js";
-import { plural, shortId } from "./format.js";
+import { asText, plural, shortId } from "./format.js";
 import { itemCard, itemCards, itemGroup, pick, toolCard, unchain } from "./items.js";
 import { isolated, link, note, pretty, span, table } from "./widgets.js";
 
@@ -74,7 +74,7 @@ function tokensTab(opened) {
 function eventRows(events) {
   const runs = [];
   for (const event of events) {
-    const name = String(event.type ?? event.object);
+    const name = asText(event.type ?? event.object);
     if (runs.at(-1)?.name === name) runs.at(-1).events.push(event);
     else runs.push({ name, events: [event] });
   }
