@@ -4,9 +4,14 @@ import shutil
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from mitmproxy import io
 
+from support import made_up
 from support.proxy import serve, stored
+from threadtap.export import Format
+from threadtap.export.documents import render
 from threadtap.export.markdown import lab_report
 from threadtap.lab.delegator import PROMPT, TASK
 from threadtap.lab.server import scripted_server
@@ -92,3 +97,17 @@ def test_what_serve_keeps(codex, threadtap, threadtap_home, keep):
         return
     assert not any(text in repr(stored()) for text in (PROMPT, TASK, str(codex.work), "gAAAAA"))
     assert [agent["status"] for agent in lines(threadtap("tree", "--json"))] == ["completed"] * 2
+
+
+@given(st.lists(st.lists(st.sampled_from(["plain", 'a "quote" \\', "你好\u202e\x85\n", "😀"]), max_size=5), max_size=6))
+def test_a_har_holds_each_whole_history_however_it_changes(histories):
+    exchanges = [
+        made_up.exchange(f"e{number}", items=[message("user", text) for text in texts])
+        for number, texts in enumerate(histories)
+    ]
+    document = "".join(render(exchanges, Format.har, None))
+    requests = [entry["request"] for entry in json.loads(document)["log"]["entries"]]
+
+    assert [json.loads(each["postData"]["text"]) for each in requests] == [e.client.request.body for e in exchanges]
+    assert all(each["bodySize"] == len(each["postData"]["text"].encode()) for each in requests)
+    assert "\u202e" not in document

@@ -25,7 +25,7 @@ def render(exchanges: Sequence[Exchange], form: Format, include: Include) -> Ite
         case Format.md:
             return [inert(lab_report(exchanges, include))]
         case Format.har:
-            return chain(map(inert, har_pieces(exchanges, about)), "\n")
+            return chain(har_pieces(exchanges, about), "\n")
     verdicts = [found.verdicts() for found in classify_all(exchanges)]
     notes = {"withheld": withheld, "caution": caution or None, "classifications": verdicts}
     return chain(map(inert, json_pieces(to_envelope(exchanges, **notes))), "\n")

@@ -1,6 +1,6 @@
 """threadtap's own JSON file: exchanges whose histories and tools point into one list of distinct values."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import reduce
 from operator import iadd
 from typing import Any
@@ -12,11 +12,12 @@ from threadtap.formats.entries import read_entries
 from threadtap.formats.partial_json import Warn
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.exchange_json import SIDES, exchange_from_json, exchange_to_json, is_time
+from threadtap.wire.items import HISTORY_FIELDS, shared_length
 from threadtap.wire.jsondata import JsonObject, as_object
 
 FORMAT = "threadtap"
 VERSION = 1
-SHARED_FIELDS = ("input", "tools", "instructions")
+SHARED_FIELDS = (*HISTORY_FIELDS, "tools", "instructions")
 MAX_SHARED_VALUES = 50_000_000  # a few bytes of `shared` can stand for a long list
 
 
@@ -55,6 +56,7 @@ class SharedValues:
         self.distinct: list[Any] = []
         self._by_content: dict[bytes, int] = {}
         self._by_identity: dict[int, tuple[int, object]] = {}  # holds the object, so that its id is not reused
+        self._latest: dict[Hashable, tuple[list[Any], list[list[int]]]] = {}
 
     def index(self, value: object) -> int:
         if id(value) not in self._by_identity:
@@ -64,9 +66,14 @@ class SharedValues:
             self._by_identity[id(value)] = index, value
         return self._by_identity[id(value)][0]
 
-    def slices(self, members: list[Any]) -> list[list[int]]:
-        slices: list[list[int]] = []
-        for index in map(self.index, members):
+    def slices(self, members: list[Any], series: Hashable = None) -> list[list[int]]:
+        """A list of a `series`, such as a thread's history, costs only what it adds to the one before."""
+        earlier, slices = self._latest.get(series, ([], []))
+        known = shared_length(earlier, members)
+        slices = _first_of(slices, known)
+        if series is not None:
+            self._latest[series] = members, slices
+        for index in map(self.index, members[known:]):
             if slices and slices[-1][1] == index:
                 slices[-1][1] += 1
             else:
@@ -74,11 +81,23 @@ class SharedValues:
         return slices
 
 
+def _first_of(slices: list[list[int]], count: int) -> list[list[int]]:
+    """New slices, for the first `count` of the values that these stand for."""
+    first = []
+    for start, end in slices:
+        if count <= 0:
+            break
+        first.append([start, min(end, start + count)])
+        count -= end - start
+    return first
+
+
 def _with_references(exchange: Exchange, values: SharedValues) -> JsonObject:
     encoded = exchange_to_json(exchange)
-    for request in (encoded[name]["request"] for name in SIDES if encoded[name]):
+    thread = exchange.session, exchange.turn.thread_id
+    for side, request in ((side, encoded[side]["request"]) for side in SIDES if encoded[side]):
         shared = {
-            name: values.slices(value) if isinstance(value, list) else values.index(value)
+            name: values.slices(value, (thread, side, name)) if isinstance(value, list) else values.index(value)
             for name, value in (request["body"] or {}).items()
             if name in SHARED_FIELDS and value
         }

@@ -13,11 +13,10 @@ from threadtap.redaction.values import Values
 from threadtap.redaction.vocabulary import CLIENT, KEYS
 from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.exchange import Exchange, Headers, Reply, Request, Side, SideName
-from threadtap.wire.items import shared_length
+from threadtap.wire.items import HISTORY_FIELDS, shared_length
 from threadtap.wire.jsondata import JsonObject, as_object, embedded_object, to_json
 
 Include = Literal["messages", "text"] | None
-HISTORY_FIELDS = KEYS & {"input", "messages"}
 RESENT_FIELDS = ("instructions", "tools")  # in each request, and in several events of each reply
 
 
@@ -86,7 +85,7 @@ class _Redactor:
     def _body(self, body: JsonObject, history: _History) -> JsonObject:
         return dict(
             (key, self._items(value, history))
-            if key in HISTORY_FIELDS and isinstance(value, list)
+            if key in HISTORY_FIELDS and key in KEYS and isinstance(value, list)
             else self._field(key, value, self._values)
             for key, value in body.items()
         )

@@ -7,6 +7,7 @@ from typing import Any
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, embedded_object, to_json
 from threadtap.wire.phrases import ERRORED, FINAL_ANSWER, JSON_MAIL, NOTIFICATION_TAG, ROUTING_HEADER
 
+HISTORY_FIELDS = ("input", "messages")  # of a Responses request, and of a Chat Completions one
 CALL_TYPES = ("function_call", "custom_tool_call")
 OUTPUT_TYPES = ("function_call_output", "custom_tool_call_output")
 COMPACTION_TYPES = ("compaction", "compaction_summary", "context_compaction")

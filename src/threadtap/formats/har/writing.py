@@ -1,31 +1,61 @@
 """Exchanges as a HAR."""
 
+import secrets
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 
+import orjson
+
+from threadtap.formats.har.histories import EncodedHistory
 from threadtap.formats.har.own_entries import own_fields
-from threadtap.formats.json_pieces import json_pieces
 from threadtap.formats.raw_http import http_messages
 from threadtap.progress import tracked
+from threadtap.text import inert
 from threadtap.wire.exchange import Exchange, Side, header
-from threadtap.wire.jsondata import JsonObject
+from threadtap.wire.items import HISTORY_FIELDS
+from threadtap.wire.jsondata import JsonObject, to_json
 
 UNKNOWN_URL = "http://unknown.invalid/v1/responses"
+GAP = secrets.token_hex(16)  # no capture can hold it
 
 
 def har_pieces(exchanges: Iterable[Exchange], comment: str) -> Iterator[str]:
-    """An entry at a time. Each repeats its thread's history, so the whole can be far larger than the memory."""
+    """An entry at a time, harmless to a terminal. Each repeats its history, so the whole can outgrow the memory."""
     creator = {"name": "threadtap", "version": version("threadtap")}
-    entries = (entry for exchange in tracked(exchanges, "Writing") for entry in _entries(exchange))
-    return json_pieces({"log": {"version": "1.2", "creator": creator, "comment": comment, "entries": entries}})
+    log = {"version": "1.2", "creator": creator, "comment": comment, "entries": [orjson.Fragment(GAP)]}
+    opening, closing = _around_gap({"log": log})
+    histories: defaultdict[tuple[str, str, bool], EncodedHistory] = defaultdict(EncodedHistory)
+    yield opening
+    separator = ""
+    for exchange in tracked(exchanges, "Writing"):
+        for is_server_side, side in ((False, exchange.client), (True, exchange.rewritten)):
+            if side:
+                yield separator
+                history = histories[exchange.session, exchange.turn.thread_id, is_server_side]
+                yield from _entry_pieces(exchange, side, own_fields(exchange, is_server_side=is_server_side), history)
+                separator = ","
+    yield closing
 
 
-def _entries(exchange: Exchange) -> Iterator[JsonObject]:
-    yield _entry(exchange, exchange.client) | own_fields(exchange, is_server_side=False)
-    if exchange.rewritten:
-        yield _entry(exchange, exchange.rewritten) | own_fields(exchange, is_server_side=True)
+def _entry_pieces(exchange: Exchange, side: Side, own: JsonObject, history: EncodedHistory) -> Iterable[str]:
+    """The entry is encoded with a gap for its history, which is most of it."""
+    body = side.request.body or {}
+    name = next((name for name in HISTORY_FIELDS if isinstance(body.get(name), list)), None)
+    if name is None:
+        return [inert(to_json(_entry(exchange, side) | own))]
+    history.move_to(body[name])
+    hollow = replace(side.request, body=body | {name: [orjson.Fragment(GAP)]})
+    entry = _entry(exchange, Side(hollow, side.reply)) | own
+    entry["request"]["bodySize"] += history.size - len(GAP)
+    before, after = _around_gap(entry)
+    return before, history.text, after
+
+
+def _around_gap(value: JsonObject) -> list[str]:
+    return inert(to_json(value)).split(GAP)
 
 
 def _entry(exchange: Exchange, side: Side) -> JsonObject:
