@@ -10,6 +10,7 @@ ALL = (
     speed.socket_first_event,
     speed.zstd_first_event,
     crowd.large_threads,
+    crowd.large_sockets,
     speed.first_event,
     speed.sse_events,
     routing.lowering,

@@ -1,6 +1,7 @@
 """Starts each way to the upstream as a process of its own."""
 
 import contextlib
+import ctypes
 import os
 import socket
 import subprocess
@@ -23,9 +24,10 @@ class Running:
     home: Path
 
     def cpu_seconds(self):
-        """Of all its threads. psutil counts in hundredths of a second, which is too coarse for one request."""
-        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+        """psutil counts in hundredths of a second, which is too coarse for one request."""
+        clock = ctypes.c_int()
+        ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock))
+        return time.clock_gettime(clock.value)
 
     def settle(self):
         """Waits until it is idle, so that its background work is not charged to the next measurement."""

@@ -9,7 +9,7 @@ import aiohttp
 
 from benchmarks.contenders import CLAUDE_TAP, DIRECT, THREADTAP, started
 from benchmarks.report import figures, target
-from benchmarks.traffic import Conversation, call, compressed, post
+from benchmarks.traffic import Conversation, call, compressed, open_socket, post, socket_turn
 from threadtap.store.database import Store
 
 MB = 1e6
@@ -41,11 +41,18 @@ async def until_stored(home, sessions):
             await asyncio.sleep(0.1)
 
 
-async def crowded(name, proxy, requests):
-    async def talk(turns):
-        for data in turns:
-            await post(client, proxy.port, data)
+async def over_http(client, port, turns):
+    for data in turns:
+        await post(client, port, data)
 
+
+async def over_a_socket(client, port, turns):
+    async with open_socket(client, port, 20, deflate=True) as socket:
+        for text in turns:
+            await socket_turn(socket, text, 20)
+
+
+async def crowded(name, proxy, requests, talk):
     arrivals, memory = [], []
     async with aiohttp.ClientSession() as client:
         listening = asyncio.create_task(listen(client, proxy.port, Conversation(-1).next_request(), arrivals))
@@ -53,7 +60,7 @@ async def crowded(name, proxy, requests):
         while not arrivals:
             await asyncio.sleep(TICK_SECONDS)
         start, cpu_before = time.perf_counter(), proxy.cpu_seconds()
-        await asyncio.gather(*map(talk, requests.values()))
+        await asyncio.gather(*(talk(client, proxy.port, turns) for turns in requests.values()))
         answered = time.perf_counter()
         if name == THREADTAP:
             await until_stored(proxy.home, requests)
@@ -61,30 +68,45 @@ async def crowded(name, proxy, requests):
         await asyncio.sleep(IDLE_SECONDS)
         listening.cancel()
         watching.cancel()
-    return {
+    result = {
         "s until all are answered": answered - start,
-        "s until the store has them": stored - answered,
-        "s of CPU": proxy.cpu_seconds() - cpu_before,
         "ms of the longest stall": 1000 * max(later - earlier for earlier, later in itertools.pairwise(arrivals)),
-        "MB at the peak": max(memory),
-        "MB once idle": memory[-1],
     }
+    if name != DIRECT:
+        result |= {
+            "s of CPU": proxy.cpu_seconds() - cpu_before,
+            "MB at the peak": max(memory),
+            "MB once idle": memory[-1],
+        }
+    if name == THREADTAP:
+        result["s until the store has them"] = stored - answered
+    return result
+
+
+async def compare(title, names, talk, turns_of):
+    threads = (Conversation(100 + seed).grow_to(SIZE) for seed in range(THREADS))
+    requests, results = {thread.session: turns_of(thread) for thread in threads}, {}
+    with started(DIRECT) as upstream:
+        for name in names:
+            with contextlib.nullcontext(upstream) if name == DIRECT else started(name, upstream.port) as proxy:
+                results[name] = await crowded(name, proxy, requests, talk)
+    for unit in results[THREADTAP]:
+        figures(title, unit, {name: result[unit] for name, result in results.items() if unit in result})
+    for unit, most in (("MB once idle", 400), ("ms of the longest stall", 1000), ("s until the store has them", 10)):
+        target(unit, results[THREADTAP][unit], most)
 
 
 async def large_threads():
-    threads = [Conversation(100 + seed).grow_to(SIZE) for seed in range(THREADS)]
-    requests = {thread.session: [compressed(thread.next_request()) for _ in range(TURNS)] for thread in threads}
-    del threads
-    results = {}
-    with started(DIRECT) as upstream:
-        for name in (DIRECT, CLAUDE_TAP, THREADTAP):
-            with contextlib.nullcontext(upstream) if name == DIRECT else started(name, upstream.port) as proxy:
-                results[name] = await crowded(name, proxy, requests)
-    ours = results[THREADTAP]
-    for unit in ours:
-        names = (
-            [THREADTAP] if "store" in unit else [CLAUDE_TAP, THREADTAP] if "MB" in unit or "CPU" in unit else results
-        )
-        figures("12 threads of 10 MB in zstd, two turns each", unit, {name: results[name][unit] for name in names})
-    for unit, most in (("MB once idle", 400), ("ms of the longest stall", 1000), ("s until the store has them", 10)):
-        target(unit, ours[unit], most)
+    def turns_of(thread):
+        return [compressed(thread.next_request()) for _ in range(TURNS)]
+
+    await compare("12 threads of 10 MB in zstd", (DIRECT, CLAUDE_TAP, THREADTAP), over_http, turns_of)
+
+
+async def large_sockets():
+    """Without claude-tap, which takes no message over 4 MiB."""
+
+    def turns_of(thread):
+        return [thread.whole_message(), *(thread.next_message() for _ in range(TURNS - 1))]
+
+    await compare("12 threads of 10 MB on WebSockets", (DIRECT, THREADTAP), over_a_socket, turns_of)

@@ -7,13 +7,17 @@ import aiohttp
 import orjson
 import pytest
 
+from support.logins import accounts_backend, log_in_with_chatgpt
 from support.upstreams import V2_REQUEST
-from threadtap.lab.script import say
+from threadtap.lab.offline import QUIET_CONFIG
+from threadtap.lab.script import run, say
 from threadtap.lab.server import scripted_server
 from threadtap.proxy.master import running_proxy
 from threadtap.proxy.settings import ProxySettings
+from threadtap.proxy.transports.growing_zstd import head_start
 from threadtap.wire.compression import zstd
 from threadtap.wire.events import is_finished
+from threadtap.wire.exchange import header
 from threadtap.wire.items import input_items, message, text_of
 from threadtap.wire.limits import MIB
 
@@ -66,3 +70,33 @@ def test_threads_that_grow_at_once_each_reach_the_server_whole(talk):
     got = sorted([text for text in texts if len(text) >= 1000 and text.isalnum()] for texts in heard)
     is_whole = got == sorted(texts[:turn] for texts in threads for turn in range(1, TURNS + 1))
     assert (is_whole, notices) == (True, [])  # not the lists themselves, which are too long to show
+
+
+def two_large_requests(codex, *, websocket, proxied):
+    """Under a ChatGPT login, on the built-in provider."""
+    steps = [run("text(1)"), say("done")]
+    instructions = random.Random(0).randbytes(300_000).hex(" ", 4)
+    with (
+        scripted_server(lambda view: steps.pop(0), like_chatgpt=True, websocket=websocket) as server,
+        accounts_backend(codex) as backend,
+        running_proxy(ProxySettings(server.base_url), None, print) as proxy,
+    ):
+        log_in_with_chatgpt(codex.home)
+        urls = f'chatgpt_base_url = "{backend}"\nopenai_base_url = "{(proxy if proxied else server).base_url}"\n'
+        (codex.home / "config.toml").write_text(f'{QUIET_CONFIG}{urls}developer_instructions = "{instructions}"')
+        assert codex.run(codex.command()).said == ["done"]
+    calls = [each for each in server.exchanges if each.client.request.body][-2:]
+    assert instructions in orjson.dumps(calls[-1].client.request.body).decode()
+    return [each.client.request for each in calls], [server.raw[each.id] for each in calls]
+
+
+@pytest.mark.parametrize("proxied", [False, True])
+def test_zstd_from_codex_or_from_the_proxy_starts_as_the_request_before_and_states_no_length(codex, proxied):
+    _, (first, second) = two_large_requests(codex, websocket=False, proxied=proxied)
+    assert head_start(first, zstd.decompress(first)).fits(second)
+    assert zstd.get_frame_info(second).decompressed_size is None
+
+
+def test_codex_deflates_its_socket_and_reads_events_that_are_not(codex):
+    requests, _ = two_large_requests(codex, websocket=True, proxied=True)
+    assert "permessage-deflate" in header(requests[-1].headers, "sec-websocket-extensions")
