@@ -1,0 +1,191 @@
+"""`activity`, `usage`, `show AGENT` and statuses, after real runs of Codex through `threadtap run`."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from support.plays import HELPERS, UNSANDBOXED
+from support.waiting import Gate, eventually
+from threadtap.lab.offline import V2_MODEL, OfflineCodex
+from threadtap.lab.player import Player
+from threadtap.lab.script import Scenario, Step, call, run, say
+from threadtap.lab.server import scripted_server
+
+ADD = "*** Begin Patch\n*** Add File: notes.txt\n+one\n*** End Patch\n"
+UPDATE = "*** Begin Patch\n*** Update File: notes.txt\n@@\n-one\n+two\n*** End Patch\n"
+BROKEN = "*** Begin Patch\n*** Delete File: missing.txt\n*** End Patch\n"
+ROOT_SCRIPT = f"""{HELPERS}
+await sh('exit ' + (1 + 2)); if (0) await sh('never');
+await tools.apply_patch({json.dumps(ADD)});
+const editor = await spawn('Edit the notes', {{ fork_context: true }});
+await wait(editor);
+await tools.multi_agent_v1__close_agent({{ target: editor }});
+await wait(await spawn('Fail at once'));
+await sh('echo ' + 'afterwards');"""
+TEAM = Scenario(
+    [run(ROOT_SCRIPT), say("All done.", input_tokens=3_000)],
+    {
+        "Edit the notes": [run(f"await tools.apply_patch({json.dumps(UPDATE)})"), say("Edited.")],
+        "Fail at once": [say("", fail=400)],
+    },
+)
+RECORDS_COMMANDS = (0, 169)
+
+
+@dataclass
+class Session:
+    codex: OfflineCodex
+    report: str = ""
+
+    def launch(self, model, *words):
+        command = self.codex.command("Do the work.", model=model, flags=[*UNSANDBOXED, *words])
+        options = {"cwd": self.codex.work, "env": self.codex.environment, "stdin": subprocess.DEVNULL, "text": True}
+        tapped = [sys.executable, "-m", "threadtap", "run", "--", *command]
+        return subprocess.Popen(tapped, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, **options)
+
+    def play(self, scenario, model, *words):
+        with scripted_server(Player(scenario)) as server:
+            self.codex.point_at(server.base_url)
+            self.report = self.launch(model, *words).communicate()[1]
+        assert server.faults == []
+        return self
+
+    def read(self, *words):
+        command = [sys.executable, "-m", "threadtap", *map(str, words)]
+        done = subprocess.run(command, env=self.codex.environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def rows(self, *words):
+        return [json.loads(line) for line in self.read(*words, "--json").splitlines()]
+
+
+def new_session(binary, folder):
+    codex = OfflineCodex(binary, folder)
+    codex.environment["THREADTAP_HOME"] = str(folder / "threadtap")
+    (folder / "threadtap").mkdir()
+    (folder / "threadtap" / "prices.toml").write_text(f'["{V2_MODEL}"]\ninput = 100\ncached = 10\noutput = 1000\n')
+    return Session(codex)
+
+
+@pytest.fixture(scope="session", params=[V2_MODEL, "gpt-5.6-luna"], ids=["bridged", "native"])
+def team(request, codex_binary, tmp_path_factory):
+    """With the rollouts moved away, so that the store has to hold everything."""
+    session = new_session(codex_binary, tmp_path_factory.mktemp("team")).play(TEAM, request.param)
+    session.model, session.rollouts = request.param, session.codex.work.parent / "rollouts"
+    shutil.move(session.codex.sessions, session.rollouts)
+    return session
+
+
+def gist(row):
+    return row["kind"], Path(row["text"]).name if row["kind"] == "file" else row["text"], row["exit_code"]
+
+
+@pytest.mark.parametrize("source", ["store", "rollouts"])
+def test_only_what_really_ran_is_listed(team, source, codex_release):
+    rows = team.rows("activity", *[team.rollouts] * (source == "rollouts"))
+    roots, others = ([row for row in rows if (row["agent"] == "/root") is is_root] for is_root in (True, False))
+    notes = ("file", "notes.txt", None)
+    if codex_release >= RECORDS_COMMANDS:
+        assert list(map(gist, roots)) == [("command", "exit 3", 3), notes, ("command", "echo afterwards", 0)]
+        assert list(map(gist, others)) == [notes]
+    else:
+        assert list(map(gist, roots)) == [("script", ROOT_SCRIPT, None), notes]
+        assert "does not say" in roots[0]["note"]
+    assert (roots[1]["also_changed_by"], others[-1]["also_changed_by"]) == ([others[-1]["agent"]], ["/root"])
+    assert len({row["exchange"] for row in roots}) == 1
+
+
+def test_a_closed_child_and_a_failed_one(team, codex_release):
+    root, editor, failing = team.rows("tree")
+    is_close_known = team.model == V2_MODEL or codex_release >= RECORDS_COMMANDS
+    assert [each["status"] for each in (root, editor, failing)] == [
+        *("completed", "closed" if is_close_known else "completed", "errored")
+    ]
+    [error] = [event for event in failing["events"] if event["kind"] == "error"]
+    [failed_call] = [row["id"] for row in team.rows("ls", root["session"]) if row["status"] == 400]
+    assert (error["exchange"], error["text"]) == (failed_call, "HTTP 400: scripted failure")
+    assert f"v{2 if team.model == V2_MODEL else 1} · {editor['status']}" in team.read("export", "--format", "md")
+
+
+def test_an_agents_conversation_has_only_its_own_part(team):
+    editor = team.rows("tree")[1]
+    shown = team.read("show", editor["path"])
+    assert shown.index("Edit the notes") < shown.index("Update File") < shown.index("Edited.")
+    assert [text for text in ("Do the work", "environment_context", "threadtapJob") if text in shown] == []
+    assert "threadtap" not in team.read("show", "/root").replace(str(team.codex.work), "")
+
+
+def test_the_cost_in_usage_and_at_the_end_of_the_run(team):
+    root, editor, failing = team.rows("usage")
+    assert [each["model_calls"] for each in (root, editor, failing)] == [2, 2, 1]
+    assert [[each["kind"] for each in row["waste"]] for row in (root, editor, failing)] == [
+        *([], ["inherited_history"], [])
+    ]
+    assert f"threadtap view {root['session']}" in team.report
+    if team.model == V2_MODEL:
+        assert (root["cost"], failing["cost"]) == (pytest.approx((3_000 * 100 + 100 * 10 + 3 * 1000) / 1e6), None)
+        assert f"${root['cost'] + editor['cost']:.4f}" in team.report
+
+
+def test_the_report_has_activity_and_usage_without_their_text(team, codex_release):
+    report = team.read("export", "--format", "md")
+    assert ("| command | `exit 3` |" in report) is (codex_release >= RECORDS_COMMANDS)
+    assert [
+        text for text in ("changed by more than one agent", "| Team | 5 |", "inherited") if text not in report
+    ] == []
+    assert [text for text in ("notes", "afterwards", str(team.codex.work)) if text in report] == []
+    assert "notes.txt" in team.read("export", "--format", "md", "--include", "text")
+
+
+def patch(text):
+    return Step(lambda view: [{"type": "custom_tool_call", "name": "apply_patch", "input": text}])
+
+
+def test_direct_calls_need_no_rollout(codex_binary, tmp_path):
+    def poll(seen):
+        return {"session_id": int(seen[-1].split("session ID ")[1].split()[0]), "chars": "\n", "yield_time_ms": 30_000}
+
+    steps = [
+        call("exec_command", {"cmd": "echo Process exited with code 9; exit 3", "login": False}),
+        call("exec_command", {"cmd": "read line; exit 5", "login": False, "tty": True, "yield_time_ms": 250}),
+        call("write_stdin", poll),
+        call("exec_command", {"cmd": "never", "workdir": "/no/such/folder"}),
+        *(patch(ADD), patch(BROKEN), say("done")),
+    ]
+    session = new_session(codex_binary, tmp_path).play(Scenario(steps), "gpt-5.5", "--ephemeral")
+    first, second, polled, added, failed = session.rows("activity")
+    assert [(row["kind"], row["exit_code"]) for row in (first, second, polled)] == [
+        *(("command", 3), ("command", 5), ("tool", None))
+    ]
+    assert (added["kind"], added["text"]) == ("file", os.path.realpath(session.codex.work / "notes.txt"))
+    assert (failed["kind"], failed["text"], failed["note"]) == ("tool", "apply_patch missing.txt", "failed")
+
+
+@pytest.mark.parametrize("model", [V2_MODEL, "gpt-5.6-luna"])
+def test_a_child_is_running_and_then_unfinished(codex_binary, tmp_path, model):
+    session, root_may_end, child_may_end = new_session(codex_binary, tmp_path), Gate(), Gate()
+    scenario = Scenario(
+        [run(f"{HELPERS} await spawn('Take long')"), say("Leaving.", gate=root_may_end)],
+        {"Take long": [say("Too late.", gate=child_may_end)]},
+    )
+
+    def statuses(*source):
+        return [row["status"] for row in session.rows("tree", *source)]
+
+    with scripted_server(Player(scenario)) as server:
+        session.codex.point_at(server.base_url)
+        process = session.launch(model)
+        try:
+            eventually(lambda: session.rows("ls") and statuses() == ["running", "running"])
+        finally:
+            root_may_end.set()
+            process.communicate()
+            child_may_end.set()
+    assert statuses() == statuses(session.codex.sessions) == ["completed", "unfinished"]
