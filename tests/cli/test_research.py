@@ -61,9 +61,11 @@ def test_a_fingerprint_links_the_parents_call_to_the_childs_input(threadtap, v2)
 
 def test_a_token_as_an_argument_in_a_file_or_on_standard_input(threadtap, tmp_path):
     (file := tmp_path / "token.txt").write_text(f'\ufeff"{TOKEN}",\r\n')
-    ways = [threadtap("token", name, "--json", stdin=f"{TOKEN}\n".encode()) for name in (TOKEN, file, "-")]
+    (from_powershell := tmp_path / "utf-16.txt").write_text(f"{TOKEN}\r\n", encoding="utf-16")
+    names = (TOKEN, file, from_powershell, "-")
+    ways = [threadtap("token", name, "--json", stdin=f"{TOKEN}\n".encode()) for name in names]
     [[first], *others] = map(records, ways)
-    assert others == [[first], [first]]
+    assert others == [[first]] * 3
     assert (first["version"], first["decoded_bytes"], first["ciphertext_bytes"]) == (128, 201, 144)
     assert "2026-07-30T06:33:40Z" in threadtap("token", TOKEN).stdout
 

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from threadtap.analysis.tokens import PASTED_WITH, read_token
+from threadtap.errors import ThreadtapError
+from threadtap.formats.unpacking import unpacked
 from threadtap.sources import NUMBERED
 from threadtap.store.database import Store
 from threadtap.wire.items import looks_opaque
@@ -41,12 +43,25 @@ def _words_in(name: str) -> list[str]:
     """The tokens in a file that holds nothing else."""
     if name == "-":
         data = sys.stdin.buffer.read()
-        sys.stdin = io.TextIOWrapper(io.BytesIO(data))  # it may be a capture, which is read next
-    else:
-        with Path(name).open("rb") as stream:
-            data = stream.read(MAX_TOKEN_FILE_BYTES + 1)
-    if len(data) > MAX_TOKEN_FILE_BYTES:
-        return []
-    words = [word.strip(PASTED_WITH) for word in data.decode("utf-8-sig", errors="replace").split()]
+        sys.stdin = io.TextIOWrapper(_as_file(data))  # it may be a capture, which is read next
+    with _as_file(data) if name == "-" else Path(name).open("rb") as file:
+        words = [word.strip(PASTED_WITH) for word in _short_text(file).split()]
     is_one_word = len(words) == 1 and ONE_WORD.fullmatch(words[0])
     return words if is_one_word or all(map(looks_opaque, words)) else []
+
+
+def _as_file(data: bytes) -> io.BufferedReader:
+    return io.BufferedReader(io.BytesIO(data))
+
+
+def _short_text(file: io.BufferedReader) -> str:
+    """Empty if the file is long or damaged. It is then read as a capture, and that reader names its fault."""
+    data, faults = bytearray(), list[str]()
+    try:
+        for piece in unpacked(file, faults.append):
+            data += piece
+            if len(data) > MAX_TOKEN_FILE_BYTES:
+                return ""
+    except ThreadtapError:
+        return ""
+    return "" if faults else data.decode("utf-8-sig", errors="replace")
