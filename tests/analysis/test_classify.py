@@ -47,7 +47,7 @@ def test_every_verdict_is_the_version_in_the_rollout(any_traffic):
 
 @pytest.mark.parametrize("kind", ["none-lite", "none-standard"])
 def test_disabled_agents_are_none_though_the_model_tries_them(real_traffic, codex_release, kind):
-    if (kind, codex_release) == ("none-lite", (0, 169)):  # it defers tools without naming them
+    if kind == "none-lite" and (0, 169) <= codex_release < (0, 177):  # these defer tools without naming them
         assert {found.surface for found in classify_all(real_traffic(kind).exchanges)} == {"unknown"}
     else:
         check_against_rollouts(real_traffic(kind))
