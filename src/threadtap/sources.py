@@ -108,13 +108,13 @@ class SourceReader:
     def file_by_file(self, names: Sequence[str]) -> Iterator[list[Exchange]]:
         from threadtap.formats.detection import EXPECTED  # reading the store needs none of the file readers
         from threadtap.formats.files import list_files, read_files
-        from threadtap.translate.from_rollouts import RolloutFolder
+        from threadtap.translate.from_rollouts import fold_rollouts
 
-        files, folder = list_files(names), RolloutFolder()
+        files = list_files(names)
         is_empty = True
-        for batch in filter(None, tracked(read_files(files, self.warn), "Reading", len(files), MANY_FILES)):
+        for batch in fold_rollouts(tracked(read_files(files, self.warn), "Reading", len(files), MANY_FILES)):
             is_empty = False
-            yield folder.folded(batch)
+            yield batch
         if is_empty:
             raise ThreadtapError(f"{', '.join(names)} holds no capture; expected {EXPECTED}")
 

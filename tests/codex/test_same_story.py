@@ -1,5 +1,6 @@
 """A session gives the same story from the store, from Codex's rollouts, and from our JSON and HAR exports."""
 
+import copy
 import os
 from collections import defaultdict
 from pathlib import Path
@@ -119,9 +120,15 @@ def test_every_source_agrees(codex, codex_release, records, threadtap, tmp_path,
     assert len(sessions) == 3  # with the forks
     assert [event[0] for event in tree[0]["events"]].count("compaction") == 2
     shown = show_story(records("show", *sessions, "--side", "server"))
-    for source in (codex.sessions, *exports):
-        assert tree_story(records("tree", source)) == tree, source
-        assert show_story(records("show", source, "--side", "server")) == shown, source
+    logged = copy.deepcopy(tree)
+    if provider == "built-in" and codex_release < (0, 169):  # its rollouts leave out the server's compactions' usage
+        compactions = [usage(each.server.reply) for each in stored() if each.turn.request_kind == "compaction"]
+        for name, *counts in zip(COUNTS[1:], *compactions, strict=True):
+            logged[0][name] -= sum(counts)
+    rollouts = sorted(codex.sessions.rglob("*.jsonl"))
+    for source in ([codex.sessions], rollouts[::-1], *([export] for export in exports)):
+        assert tree_story(records("tree", *source)) == (tree if source[0] in exports else logged), source
+        assert show_story(records("show", *source, "--side", "server")) == shown, source
 
     # Each session alone, as the store sums it up without opening every exchange; also after an import.
     def stored_trees():
@@ -131,7 +138,7 @@ def test_every_source_agrees(codex, codex_release, records, threadtap, tmp_path,
     assert stored_trees() == tree
     threadtap("prune", *sessions)
     threadtap("import", codex.sessions)
-    assert stored_trees() == tree
+    assert stored_trees() == logged
 
 
 @pytest.mark.parametrize("is_v2", [False, True])
@@ -151,13 +158,14 @@ def test_old_rollouts_agree_with_the_wire(binary, is_v2, records, tmp_path):
         headers = side.request.headers
         sent[header(headers, "thread-id") or header(headers, "thread_id") or header(headers, "session_id")].append(side)
 
-    agents = {agent["thread"]: agent for agent in records("tree", codex.sessions)}
+    # Without a call are those that the capture only speaks of: a fork's children, and the parent of an old review.
+    agents = {agent["thread"]: agent for agent in records("tree", codex.sessions) if agent["model_calls"]}
     assert agents.keys() == sent.keys()
     shown = records("show", codex.sessions)
     for thread, sides in sent.items():
         answered = [side for side in sides if text_of(side.request.body["input"][-1]) != "Stall."]
         totals = [sum(counts) for counts in zip(*(usage(side.reply) for side in answered), strict=True)]
-        assert [agents[thread][name] for name in COUNTS] == [len(answered), *totals]
+        assert [agents[thread][name] for name in COUNTS] == [len(sides), *totals]
         own = [each for each in shown if f'"thread_id":"{thread}"' in str(each["request"]["body"]["client_metadata"])]
         is_compaction = ['"compaction"' in str(each["request"]["body"]["client_metadata"]) for each in own]
         assert show_story(own) == [
@@ -167,7 +175,7 @@ def test_old_rollouts_agree_with_the_wire(binary, is_v2, records, tmp_path):
             ]
         ]
         assert sum(is_compaction) == 2 * (thread == next(iter(sent)))
-    root = next(iter(agents.values()))
+    root = agents[next(iter(sent))]
     children = [
         agent for agent in agents.values() if agent["parent_thread"] == root["thread"] and agent["role"] != "review"
     ]

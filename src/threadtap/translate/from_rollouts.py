@@ -5,7 +5,7 @@ each request gives the server's side again, and the ids of its steps tell which 
 """
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -16,30 +16,51 @@ from threadtap.translate.mail import to_v1_message
 from threadtap.translate.surface import read_surface, to_v1_surface
 from threadtap.wire.events import ITEM_DONE, last_response, output_items
 from threadtap.wire.exchange import Exchange, Side
-from threadtap.wire.items import CALL_TYPES, raw_input, shared_length
+from threadtap.wire.items import CALL_TYPES, input_items, raw_input, read_mail, shared_length
 from threadtap.wire.jsondata import JsonObject, as_object, as_text
 
 LOCAL_RESPONSE = "resp_tt_"
 
 
-class RolloutFolder:
-    """Takes file after file. A child's own rollout has no trace of the bridge, so its root's must come first."""
+def fold_rollouts(files: Iterable[Sequence[Exchange]]) -> Iterator[list[Exchange]]:
+    """Takes file after file, in any order.
 
-    def __init__(self) -> None:
-        self._translated_sessions: set[str] = set()
+    A child's own rollout has no trace of the bridge: only its root's tells. So a child that could be bridged waits for
+    the end, unless its session is already known to be translated.
+    """
+    translated: set[str] = set()  # sessions
+    waiting: list[list[Exchange]] = []
+    for file in files:
+        ready: list[Exchange] = []
+        for thread, run in groupby(file, key=lambda each: each.turn.thread_id if _is_as_read(each) else None):
+            exchanges = list(run)
+            if not thread:
+                ready += exchanges
+            elif exchanges[0].session not in translated and _is_child_with_readable_mail(exchanges[0]):
+                waiting.append(exchanges)
+            else:
+                ready += _folded(exchanges, translated)
+        if ready:
+            yield ready
+    for exchanges in waiting:
+        yield _folded(exchanges, translated)
 
-    def folded(self, exchanges: Sequence[Exchange]) -> list[Exchange]:
-        threads = groupby(exchanges, key=lambda each: each.turn.thread_id if _is_as_read(each) else None)
-        return [exchange for thread, run in threads for exchange in (self._thread(list(run)) if thread else run)]
 
-    def _thread(self, exchanges: list[Exchange]) -> Iterator[Exchange]:
-        thread = _Thread(is_child=bool(exchanges[0].turn.parent_thread_id))
-        thread.is_translated = thread.is_child and exchanges[0].session in self._translated_sessions
-        for exchange in exchanges:
-            thread.add(exchange)
-        if thread.is_translated:
-            self._translated_sessions.add(exchanges[0].session)
-        return iter(thread.exchanges)
+def _folded(exchanges: list[Exchange], translated: set[str]) -> list[Exchange]:
+    """Adds the thread's session to `translated`, if the thread shows that it is."""
+    session = exchanges[0].session
+    thread = _Thread(is_child=bool(exchanges[0].turn.parent_thread_id))
+    thread.is_translated = thread.is_child and session in translated
+    for exchange in exchanges:
+        thread.add(exchange)
+    if thread.is_translated:
+        translated.add(session)
+    return thread.exchanges
+
+
+def _is_child_with_readable_mail(first: Exchange) -> bool:
+    mails = map(read_mail, input_items(first.client.request.body))
+    return bool(first.turn.parent_thread_id) and any(mail and not mail.encrypted for mail in mails)
 
 
 def _is_as_read(exchange: Exchange) -> bool:
