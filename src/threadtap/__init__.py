@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from threadtap.analysis.activity import Action, list_activity
     from threadtap.analysis.classify import Classification, classify
     from threadtap.analysis.classify.forms import Form
-    from threadtap.analysis.conversation import Conversation, Step, read_conversation
+    from threadtap.analysis.conversation import AgentStep, Conversation, read_conversation
     from threadtap.analysis.diff import Change
     from threadtap.analysis.session_diff import SessionDiff, diff_sessions
     from threadtap.analysis.tokens import read_token
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Action",
     "Agent",
+    "AgentStep",
     "AgentUsage",
     "CacheMiss",
     "Change",
@@ -38,7 +39,6 @@ __all__ = [
     "Request",
     "SessionDiff",
     "Side",
-    "Step",
     "ThreadtapError",
     "Token",
     "Totals",
@@ -56,7 +56,7 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "analysis.activity": ("Action", "list_activity"),
-    "analysis.conversation": ("Conversation", "Step", "read_conversation"),
+    "analysis.conversation": ("Conversation", "AgentStep", "read_conversation"),
     "analysis.diff": ("Change",),
     "analysis.session_diff": ("SessionDiff", "diff_sessions"),
     "analysis.usage": ("AgentUsage", "CacheMiss", "Totals", "Waste", "measure_usage"),

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from support.logins import access_token, accounts_backend, log_in_with_chatgpt, log_in_with_key
-from threadtap.codex import route
-from threadtap.codex.route import API_URL, FEDRAMP_URL
+from threadtap.codex import destination
+from threadtap.codex.destination import API_URL, FEDRAMP_URL
 from threadtap.errors import ThreadtapError
 from threadtap.lab.offline import KEY, QUIET_CONFIG
 from threadtap.lab.script import say
@@ -38,8 +38,8 @@ def has_workspaces(codex_release):
 @pytest.mark.parametrize("key", [PROJECT_KEY, SERVICE_KEY])
 def test_a_saved_fedramp_key(codex, inspect, fedramp_host, key):
     log_in_with_key(codex.home, key)
-    assert inspect().route.base_url == fedramp_host
-    assert inspect(f'openai_base_url = "{NOWHERE}"').route.base_url == NOWHERE
+    assert inspect().destination.base_url == fedramp_host
+    assert inspect(f'openai_base_url = "{NOWHERE}"').destination.base_url == NOWHERE
     assert find_credential(None, from_codex=True).home == FEDRAMP_URL
 
 
@@ -50,24 +50,24 @@ def test_the_key_that_codex_will_use_decides(codex, inspect, fedramp_host, monke
     ]:
         log_in_with_key(codex.home, saved)
         monkeypatch.setenv("CODEX_API_KEY", exported)
-        assert [inspect("", word).route.base_url for word in ("exec", "resume")] == hosts
+        assert [inspect("", word).destination.base_url for word in ("exec", "resume")] == hosts
 
 
 def test_a_provider_with_its_own_key_and_no_address(codex, inspect, fedramp_host, monkeypatch):
     monkeypatch.setenv("OWN_KEY", SERVICE_KEY)
-    assert inspect(OWN_KEY % "OpenAI").route.base_url == fedramp_host
-    assert inspect(OWN_KEY % "Azure").route.base_url == API_URL
+    assert inspect(OWN_KEY % "OpenAI").destination.base_url == fedramp_host
+    assert inspect(OWN_KEY % "Azure").destination.base_url == API_URL
     (codex.home / ".env").write_text(f"OWN_KEY={KEY}")
-    assert inspect(OWN_KEY % "OpenAI").route.base_url == ("" if fedramp_host == FEDRAMP_URL else API_URL)
+    assert inspect(OWN_KEY % "OpenAI").destination.base_url == ("" if fedramp_host == FEDRAMP_URL else API_URL)
 
 
 def test_a_release_that_was_not_examined_needs_an_upstream(codex, inspect, monkeypatch):
-    monkeypatch.setattr(route, "codex_release", lambda binary: (0, 160))
+    monkeypatch.setattr(destination, "codex_release", lambda binary: (0, 160))
     log_in_with_key(codex.home)
-    assert inspect().route.upstream(forward=False) == API_URL
+    assert inspect().destination.upstream(forward=False) == API_URL
     log_in_with_key(codex.home, PROJECT_KEY)
     with pytest.raises(ThreadtapError, match=r"FedRAMP.*--upstream"):
-        inspect().route.upstream(forward=False)
+        inspect().destination.upstream(forward=False)
 
 
 def test_doctor_names_the_host_and_not_the_key(threadtap, codex, fedramp_host):
@@ -136,6 +136,6 @@ def test_a_workspace_that_hands_out_the_host(has_workspaces, codex, inspect, mon
     log_in_with_chatgpt(codex.home, access_token(chatgpt_plan_type="enterprise", chatgpt_user_id="made-up"))
     with accounts_backend(codex, managed_config=f'openai_base_url = "{NOWHERE}"') as backend:
         monkeypatch.setenv("CODEX_CA_CERTIFICATE", codex.environment["CODEX_CA_CERTIFICATE"])
-        found = inspect(f'chatgpt_base_url = "{backend}"').in_workspace().route
+        found = inspect(f'chatgpt_base_url = "{backend}"').in_workspace().destination
     with pytest.raises(ThreadtapError, match=r"sets openai_base_url.*--upstream"):
         found.upstream(forward=False)

@@ -12,7 +12,7 @@ from threadtap.always_on.probe import local_port
 from threadtap.always_on.problems import ENABLE_AGAIN, Problem
 from threadtap.always_on.setup import Setup, saved_setup, setup_path
 from threadtap.codex.config_file import ConfigFile
-from threadtap.codex.route import BUILT_IN
+from threadtap.codex.destination import BUILT_IN
 from threadtap.errors import ThreadtapError
 from threadtap.wire.exchange import Headers
 from threadtap.wire.jsondata import JsonObject, as_object, as_text

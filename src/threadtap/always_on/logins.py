@@ -5,9 +5,9 @@ import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
+from threadtap.codex.destination import BUILT_IN, OWN_CREDENTIALS
 from threadtap.codex.launch import UsersCodex
 from threadtap.codex.login import Login, is_fedramp_key, saved_credential
-from threadtap.codex.route import BUILT_IN, OWN_CREDENTIALS
 from threadtap.wire.exchange import Headers, header
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object, lookup, to_json
 
@@ -48,13 +48,13 @@ class SavedLogin:
 
 def present_login(codex: UsersCodex) -> SavedLogin:
     """Without a login, `codex exec` can still send the key in CODEX_API_KEY."""
-    route, table = codex.route, provider_table(codex.config, codex.route.provider)
+    destination, table = codex.destination, provider_table(codex.config, codex.destination.provider)
     source = credential_source(table)
-    if route.login == "provider" or any(key in table for key in OWN_CREDENTIALS):
+    if destination.login == "provider" or any(key in table for key in OWN_CREDENTIALS):
         return SavedLogin("provider", source=source)
-    credential = "" if route.login == "none" else saved_credential(codex.binary, codex.config)
-    login = _login_with(credential, route.login == "chatgpt")
-    return SavedLogin(login.kind, login.account if route.follows_workspace else "", source)
+    credential = "" if destination.login == "none" else saved_credential(codex.binary, codex.config)
+    login = _login_with(credential, destination.login == "chatgpt")
+    return SavedLogin(login.kind, login.account if destination.follows_workspace else "", source)
 
 
 def provider_table(config: JsonObject, provider: str) -> JsonObject:

@@ -16,11 +16,11 @@ from threadtap.codex import catalog
 from threadtap.codex.config import config_path
 from threadtap.codex.config_changes import ConfigChanges, recorded_changes
 from threadtap.codex.config_file import ConfigFile, Settings
+from threadtap.codex.destination import API_URL, LOCAL_PORTS
 from threadtap.codex.environment import LOOPBACK
 from threadtap.codex.launch import UsersCodex
 from threadtap.codex.own_catalog import catalog_path
 from threadtap.codex.release import BASE_URL_SETTING, codex_release
-from threadtap.codex.route import API_URL, LOCAL_PORTS
 from threadtap.errors import ThreadtapError
 from threadtap.providers.routes import Routes
 from threadtap.proxy.upstream import read_upstream
@@ -61,7 +61,7 @@ def make_plan(wish: Wish, warn: Warn) -> Plan:
     _check_codex(codex)
     setup = _setup(codex, wish, warn)
     models = catalog_content(codex, options.mode, routes)
-    settings: dict[tuple[str, ...], str | int | bool] = {codex.route.url_key: setup.base_url}
+    settings: dict[tuple[str, ...], str | int | bool] = {codex.destination.url_key: setup.base_url}
     if models:
         settings[(catalog.SETTING,)] = str(catalog_path())
     for setting in settings_for(codex, options.mode, routes):
@@ -85,15 +85,15 @@ def _check_wish(wish: Wish) -> None:
 
 
 def _check_codex(codex: UsersCodex) -> None:
-    route = codex.route
-    if route.provider in LOCAL_PORTS:
+    destination = codex.destination
+    if destination.provider in LOCAL_PORTS:
         raise ThreadtapError(
-            f"config.toml cannot change the address of the built-in provider {route.provider}: "
+            f"config.toml cannot change the address of the built-in provider {destination.provider}: "
             "describe that server under [model_providers] with another name, or use `threadtap run`"
         )
-    if route.reads_old_variable and BASE_URL_SETTING.is_in(codex_release(codex.binary)) is False:
+    if destination.reads_old_variable and BASE_URL_SETTING.is_in(codex_release(codex.binary)) is False:
         raise ThreadtapError("this Codex release has no setting for its base URL: update it, or use `threadtap run`")
-    if any(mark in route.base_url for mark in "@?"):
+    if any(mark in destination.base_url for mark in "@?"):
         raise ThreadtapError(
             "Codex's base URL holds a login or a query, which threadtap would have to save: "
             "move it to the provider's http_headers or query_params"
@@ -101,32 +101,34 @@ def _check_codex(codex: UsersCodex) -> None:
 
 
 def _setup(codex: UsersCodex, wish: Wish, warn: Warn) -> Setup:
-    route, earlier = codex.route, wish.earlier
-    named = wish.upstream or (earlier.named_upstream_for(route) if earlier else None)
+    destination, earlier = codex.destination, wish.earlier
+    named = wish.upstream or (earlier.named_upstream_for(destination) if earlier else None)
     upstream = (named or _found_upstream(codex, earlier)).strip()
     read_upstream(upstream)
     _check_not_the_proxy(upstream, wish, warn)
     home, login = str(config_path().parent), present_login(codex)
-    setup = Setup(wish.options, upstream, bool(named), public_url(route.base_url), home, route.provider, login)
+    setup = Setup(
+        wish.options, upstream, bool(named), public_url(destination.base_url), home, destination.provider, login
+    )
     return _apart_from(earlier, setup, wish, warn) if earlier else setup
 
 
 def _found_upstream(codex: UsersCodex, earlier: Setup | None) -> str:
-    route = codex.route
-    if earlier and earlier.is_upstream_named and earlier.provider == route.provider:
+    destination = codex.destination
+    if earlier and earlier.is_upstream_named and earlier.provider == destination.provider:
         raise ThreadtapError(
             f"you named {earlier.upstream} for another login or address than Codex has now: "
             "give --upstream URL again, or run `threadtap disable` first to have it found"
         )
-    if route.login == "none" and route.base_url == API_URL and not os.environ.get("CODEX_API_KEY"):
+    if destination.login == "none" and destination.base_url == API_URL and not os.environ.get("CODEX_API_KEY"):
         raise ThreadtapError("the login decides the host: run `codex login` first, or name it with --upstream URL")
-    route = codex.in_workspace().route
-    if route.needs_forward:
+    destination = codex.in_workspace().destination
+    if destination.needs_forward:
         raise ThreadtapError(
             "your ChatGPT workspace has a data residency rule, which Codex drops for a changed base URL: "
             "use `threadtap run --forward`, or name the server with --upstream URL to go without the rule"
         )
-    return route.upstream(forward=False)
+    return destination.upstream(forward=False)
 
 
 def _check_not_the_proxy(upstream: str, wish: Wish, warn: Warn) -> None:

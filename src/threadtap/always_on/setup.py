@@ -14,8 +14,8 @@ import orjson
 
 from threadtap.always_on.logins import SavedLogin
 from threadtap.codex.config import codex_home
+from threadtap.codex.destination import Destination
 from threadtap.codex.environment import LOOPBACK
-from threadtap.codex.route import Route
 from threadtap.errors import ThreadtapError
 from threadtap.folders import config_folder, content_of
 from threadtap.providers.routes import Routes
@@ -83,10 +83,12 @@ class Setup:
     def encoded(self) -> bytes:
         return orjson.dumps(asdict(self), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
-    def named_upstream_for(self, route: Route) -> str | None:
+    def named_upstream_for(self, destination: Destination) -> str | None:
         """The upstream that the user named, as long as Codex has the provider and the login that it was named for."""
-        is_same_place = (route.provider, public_url(route.base_url)) == (self.provider, self.found_url)
-        return self.upstream if self.is_upstream_named and is_same_place and self.login.fits(route.login) else None
+        is_same_place = (destination.provider, public_url(destination.base_url)) == (self.provider, self.found_url)
+        return (
+            self.upstream if self.is_upstream_named and is_same_place and self.login.fits(destination.login) else None
+        )
 
 
 def setup_path() -> Path:

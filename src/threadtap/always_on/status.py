@@ -14,9 +14,9 @@ from threadtap.always_on.setup import Setup, enter_setup, saved_setup
 from threadtap.codex.catalog import SETTING
 from threadtap.codex.config import config_path
 from threadtap.codex.config_file import ConfigFile
+from threadtap.codex.destination import BUILT_IN
 from threadtap.codex.launch import UsersCodex
 from threadtap.codex.own_catalog import catalog_path
-from threadtap.codex.route import BUILT_IN
 from threadtap.errors import ThreadtapError
 from threadtap.folders import content_of
 from threadtap.providers.routes import Routes
@@ -129,7 +129,7 @@ def _changes_in_codex(setup: Setup, config: JsonObject, routes: Routes | None) -
     else:
         try:
             codex = everyday_codex(setup.options)
-            difference = "" if codex.route.login == "none" else setup.login.difference(present_login(codex))
+            difference = "" if codex.destination.login == "none" else setup.login.difference(present_login(codex))
             if login := changed_login(setup, difference):
                 yield login
             if routes is not None:

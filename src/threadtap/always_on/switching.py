@@ -154,7 +154,7 @@ def _start(service: Service, plan: Plan, *, is_installed: bool) -> None:
 
 
 def _write_config(plan: Plan, files: Files) -> None:
-    path, key = plan.after.path, plan.codex.route.url_key
+    path, key = plan.after.path, plan.codex.destination.url_key
     if content_of(path) != plan.before.content:
         raise ThreadtapError(f"another program has just changed {path}: run `threadtap enable` again")
     files.write(record_path(), plan.record.encoded())

@@ -18,7 +18,7 @@ from threadtap.wire.placeholders import opens_with
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class AgentStep:
     """One call of the agent."""
 
     exchange: Exchange
@@ -30,7 +30,7 @@ class Step:
 @dataclass(frozen=True, slots=True)
 class Conversation:
     agent: Agent
-    steps: list[Step]
+    steps: list[AgentStep]
 
 
 def read_conversation(exchanges: Iterable[Exchange], name: str, side: str | None = None) -> Conversation:
@@ -53,7 +53,7 @@ def _only(agents: Sequence[Agent], name: str) -> Agent:
     return agents[0]
 
 
-def _steps(exchanges: Sequence[Exchange], side_name: SideName | None) -> Iterator[Step]:
+def _steps(exchanges: Sequence[Exchange], side_name: SideName | None) -> Iterator[AgentStep]:
     new_items, met = NewItems(), set[tuple[str, str]]()
     unechoed: list[tuple[str, str]] = []  # the reply before, which the next request repeats
     for exchange in exchanges:
@@ -71,7 +71,7 @@ def _steps(exchanges: Sequence[Exchange], side_name: SideName | None) -> Iterato
             met.add(gist)
         said = output_items(side.reply.events)
         unechoed = list(map(item_gist, said))
-        yield Step(exchange, side, heard, said)
+        yield AgentStep(exchange, side, heard, said)
 
 
 def _models_side(exchange: Exchange) -> Side | None:

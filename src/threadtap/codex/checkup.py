@@ -36,7 +36,7 @@ def check_setup(binary: Path, words: Sequence[str]) -> Iterator[Finding]:
     """`words` are the user's arguments to Codex."""
     try:
         codex = UsersCodex.inspect(binary, words)
-        yield from (_login(codex), _route(codex))
+        yield from (_login(codex), _destination(codex))
         yield _settings(codex)
         yield _agents(codex)
     except (ThreadtapError, OSError) as error:
@@ -44,7 +44,7 @@ def check_setup(binary: Path, words: Sequence[str]) -> Iterator[Finding]:
 
 
 def _login(codex: UsersCodex) -> Finding:
-    provider, login = codex.route.provider, codex.route.login
+    provider, login = codex.destination.provider, codex.destination.login
     summary, fix = f"provider {provider}, {LOGINS[login]}", None
     if variable := as_text(lookup(codex.config, "model_providers", provider, "env_key")):
         summary = f"provider {provider}, with the key in {variable}"
@@ -56,13 +56,13 @@ def _login(codex: UsersCodex) -> Finding:
     return Finding("login", summary, fix, {"provider": provider, "login": login})
 
 
-def _route(codex: UsersCodex) -> Finding:
-    if not codex.route.base_url:
+def _destination(codex: UsersCodex) -> Finding:
+    if not codex.destination.base_url:
         fix = "Correct Codex's config, or give `threadtap run` the provider's address with --upstream URL."
-        return Finding("route", codex.route.doubt, fix, {"upstream": None})
-    upstream, ca = public_url(codex.route.base_url), users_ca()
+        return Finding("route", codex.destination.doubt, fix, {"upstream": None})
+    upstream, ca = public_url(codex.destination.base_url), users_ca()
     summary = f"Codex -> threadtap -> {upstream}" + f", trusting {ca}" * bool(ca)
-    if codex.route.follows_workspace:
+    if codex.destination.follows_workspace:
         summary += "\nA ChatGPT workspace may have a host of its own. `run` and `serve` ask Codex when they start."
     missing = f"{ca} is not a file: correct CODEX_CA_CERTIFICATE or SSL_CERT_FILE." if ca and not ca.is_file() else None
     return Finding("route", summary, missing, {"upstream": upstream})

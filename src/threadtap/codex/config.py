@@ -7,7 +7,7 @@ from pathlib import Path
 
 from threadtap.codex.app_server import config_layers
 from threadtap.codex.arguments import Arguments
-from threadtap.codex.config_changes import Change, changes_in_force, without_changes
+from threadtap.codex.config_changes import ConfigChange, changes_in_force, without_changes
 from threadtap.errors import ThreadtapError
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, lookup
 
@@ -20,14 +20,14 @@ def config_path() -> Path:
     return codex_home().absolute() / "config.toml"
 
 
-def effective_config(codex: Path, arguments: Arguments) -> tuple[JsonObject, list[Change]]:
+def effective_config(codex: Path, arguments: Arguments) -> tuple[JsonObject, list[ConfigChange]]:
     """What the user has set, without Codex's defaults, and apart from it what `enable` has set. It holds secrets.
 
     The app server takes neither `-p` nor `--ignore-user-config`, and a `-c` may depend on either, so all three are
     applied here.
     """
     tables: list[JsonObject] = []
-    ours: list[Change] = []
+    ours: list[ConfigChange] = []
     for layer in config_layers(codex, Path(arguments.value("--cd")).absolute()):
         kind = as_object(layer.get("name")).get("type")
         if kind == "sessionFlags":

@@ -18,7 +18,7 @@ RECORD_NAME = "config-changes.json"
 
 
 @dataclass(frozen=True)
-class Change:
+class ConfigChange:
     key: tuple[str, ...]  # the tables, then the name
     ours: str  # in TOML
     theirs: str | None  # what it replaced, as they spelled it
@@ -38,7 +38,7 @@ class Splice:
 @dataclass(frozen=True)
 class ConfigChanges:
     path: str
-    changes: tuple[Change, ...]
+    changes: tuple[ConfigChange, ...]
     digest: str  # of the file as we wrote it
     way_back: tuple[Splice, ...] | None  # from that text to the one before it; None if there was no file
 
@@ -49,7 +49,7 @@ class ConfigChanges:
     def encoded(self) -> bytes:
         return orjson.dumps(asdict(self), option=orjson.OPT_INDENT_2)
 
-    def in_force(self, config: JsonObject) -> list[Change]:
+    def in_force(self, config: JsonObject) -> list[ConfigChange]:
         return [change for change in self.changes if change.holds_in(config)]
 
 
@@ -62,7 +62,7 @@ def recorded_changes() -> ConfigChanges | None:
         return None
     try:
         saved = orjson.loads(content)
-        changes = tuple(Change(tuple(each["key"]), each["ours"], each["theirs"]) for each in saved["changes"])
+        changes = tuple(ConfigChange(tuple(each["key"]), each["ours"], each["theirs"]) for each in saved["changes"])
         way_back = None if saved["way_back"] is None else tuple(Splice(**each) for each in saved["way_back"])
         return ConfigChanges(saved["path"], changes, saved["digest"], way_back)
     except (ValueError, LookupError, TypeError):
@@ -71,13 +71,13 @@ def recorded_changes() -> ConfigChanges | None:
         ) from None
 
 
-def changes_in_force(path: Path, config: JsonObject) -> list[Change]:
+def changes_in_force(path: Path, config: JsonObject) -> list[ConfigChange]:
     """`config` is what the file at `path` holds."""
     record = recorded_changes()
     return record.in_force(config) if record and Path(record.path).resolve() == path.resolve() else []
 
 
-def without_changes(config: JsonObject, changes: list[Change]) -> JsonObject:
+def without_changes(config: JsonObject, changes: list[ConfigChange]) -> JsonObject:
     theirs = copy.deepcopy(config)
     for change in changes:
         table = as_object(lookup(theirs, *change.key[:-1]))

@@ -10,7 +10,7 @@ from pathlib import Path
 import tomlkit
 
 from threadtap.codex import toml_edits
-from threadtap.codex.config_changes import Change, ConfigChanges, Splice, toml_value
+from threadtap.codex.config_changes import ConfigChange, ConfigChanges, Splice, toml_value
 from threadtap.errors import ThreadtapError
 from threadtap.folders import content_of
 from threadtap.wire.jsondata import JsonObject, lookup
@@ -49,7 +49,7 @@ class ConfigFile:
             raise ThreadtapError(f"{self.path} cannot be edited in its order: put its [[tables]] of one name together")
         for key, value in settings.items():
             if lookup(config, *key) != value:
-                change = Change(key, tomlkit.item(value).as_string(), toml_edits.written_value(text, key))
+                change = ConfigChange(key, tomlkit.item(value).as_string(), toml_edits.written_value(text, key))
                 text = self._edited(text, change)
                 changes.append(change)
         edited = self._with_plain_text(text) if changes else self
@@ -71,7 +71,7 @@ class ConfigFile:
         text = toml_edits.without_marks(text)
         return self if text == self._plain_text else self._with_plain_text(text)
 
-    def _edited(self, text: str, change: Change) -> str:
+    def _edited(self, text: str, change: ConfigChange) -> str:
         try:
             edited = toml_edits.with_value(text, change.key, change.ours)
             if lookup(tomllib.loads(edited), *change.key) == toml_value(change.ours):

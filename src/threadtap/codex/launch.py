@@ -7,8 +7,8 @@ from pathlib import Path
 from threadtap.codex.arguments import Arguments
 from threadtap.codex.binary import ask
 from threadtap.codex.config import effective_config, setting_table
+from threadtap.codex.destination import API_URL, OLD_URL, Destination, find_destination, workspace_destination
 from threadtap.codex.environment import bypassing_proxies, kept_for_the_shell, through_proxy, users_ca
-from threadtap.codex.route import API_URL, OLD_URL, Route, find_route, workspace_route
 from threadtap.errors import ThreadtapError
 from threadtap.wire.jsondata import JsonObject, to_json
 
@@ -30,7 +30,7 @@ class Detour:
 class UsersCodex:
     binary: Path
     arguments: Arguments
-    route: Route
+    destination: Destination
     config: JsonObject = field(repr=False)  # as if `enable` had never run, so the proxy is never its own upstream
     set_by_enable: frozenset[str] = frozenset()  # the names of the keys that Codex finds on top of that
 
@@ -40,22 +40,22 @@ class UsersCodex:
         for flag in filter(arguments.has, ELSEWHERE):
             raise ThreadtapError(f"with {flag} another process calls the model: point that one at `threadtap serve`")
         config, ours = effective_config(binary, arguments)
-        route = find_route(binary, arguments, config)
-        return cls(binary, arguments, route, config, frozenset(change.key[-1] for change in ours))
+        destination = find_destination(binary, arguments, config)
+        return cls(binary, arguments, destination, config, frozenset(change.key[-1] for change in ours))
 
     def in_workspace(self) -> "UsersCodex":
-        """With the route that a ChatGPT workspace gives it, which Codex goes online for."""
-        return replace(self, route=workspace_route(self.binary, self.route, self.config))
+        """With the destination that a ChatGPT workspace gives it, which Codex goes online for."""
+        return replace(self, destination=workspace_destination(self.binary, self.destination, self.config))
 
     @property
     def may_log_in(self) -> bool:
         """The TUI then offers a login, and its kind decides the host after the proxy has started."""
         only_prints = any(map(self.arguments.has, ONLY_PRINTS))
-        is_undecided = self.route.login == "none" and self.route.base_url == API_URL
+        is_undecided = self.destination.login == "none" and self.destination.base_url == API_URL
         return is_undecided and not self.arguments.is_exec and not only_prints
 
     def to_reverse_proxy(self, base_url: str) -> Detour:
-        settings, variables = self.route.settings_for(base_url), self.route.variables_for(base_url)
+        settings, variables = self.destination.settings_for(base_url), self.destination.variables_for(base_url)
         if OLD_URL in variables:
             # OpenAI's SDKs read it too. The agent's commands must not send their own keys to our upstream.
             settings += kept_for_the_shell({OLD_URL: base_url}, self.config, unset=API_URL)[0]
@@ -67,16 +67,16 @@ class UsersCodex:
         bundle.write_bytes(b"\n".join(path.read_bytes() for path in (ca_file, users_ca()) if path))
         variables = through_proxy(proxy_url, bundle, upstream)
         settings, for_the_shell = kept_for_the_shell(variables, self.config)
-        if upstream != self.route.base_url or self.set_by_enable:
-            settings += self.route.settings_for(upstream)
-            variables |= self.route.variables_for(upstream)
+        if upstream != self.destination.base_url or self.set_by_enable:
+            settings += self.destination.settings_for(upstream)
+            variables |= self.destination.variables_for(upstream)
         return Detour(settings, variables | for_the_shell)
 
     def command(self, detour: Detour) -> list[str]:
         settings = list(detour.settings)
         if any("model_provider" in setting_table(setting) for setting in self.arguments.settings):
             # Codex 0.146 may drop the user's `-c`, and would then call a provider that is not rerouted.
-            settings.append(f"model_provider={to_json(self.route.provider)}")
+            settings.append(f"model_provider={to_json(self.destination.provider)}")
         return [str(self.binary), *self._without_daemon(), *self.arguments.with_settings(settings)]
 
     def _without_daemon(self) -> list[str]:

@@ -56,7 +56,7 @@ def own_catalog(codex: UsersCodex, *, pin_v1: bool, extend: Extension | None = N
 
 def _fetched_models(codex: UsersCodex) -> list[JsonObject]:
     """Those of the user's ChatGPT plan. Codex does not use what another release has fetched."""
-    if codex.route.login != "chatgpt":
+    if codex.destination.login != "chatgpt":
         return []
     cache = embedded_object(content_of(codex_home() / "models_cache.json") or b"")
     fetched_by = cache.get("client_version")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from threadtap.providers.conversation import Image, Message, Part
+from threadtap.providers.conversation import Image, Part, StrictMessage
 from threadtap.providers.failures import Code, ProviderError, failure_in
 from threadtap.providers.lowering import Lowered
 from threadtap.providers.pieces import CallPiece, Piece, Stop, Text, Thought, Usage
@@ -25,7 +25,7 @@ def chat_request(lowered: Lowered, model: str) -> JsonObject:
     return body
 
 
-def _messages(message: Message) -> list[JsonObject]:
+def _messages(message: StrictMessage) -> list[JsonObject]:
     content = [*map(_part, message.parts)] if message.has_images else message.text
     if not message.calls:
         return [{"role": message.role, "content": content}]

@@ -27,7 +27,7 @@ Role = Literal["user", "assistant"]
 
 
 @dataclass(slots=True)
-class Call:
+class StrictCall:
     id: str
     name: str
     arguments: str  # always a JSON object
@@ -39,10 +39,10 @@ class Call:
 
 
 @dataclass(slots=True)
-class Message:
+class StrictMessage:
     role: Role
     parts: list[Part] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
+    calls: list[StrictCall] = field(default_factory=list)
     is_answered: bool = False  # one of its calls has an output, so what the assistant says next is a new message
     spelled: list[JsonObject] | None = None  # as the API has it, until it changes
 
@@ -55,13 +55,15 @@ class Message:
         return Image in map(type, self.parts)
 
 
-class Conversation:
+class StrictConversation:
     def __init__(self) -> None:
         self.system: list[str] = []
-        self.messages: list[Message] = []
+        self.messages: list[StrictMessage] = []
         self.call_ids: set[str] = set()
-        self._calls: dict[str, list[tuple[Message, Call]]] = {}  # by Codex's id: the latest message's that had it
-        self._last_reply: Message | None = None
+        self._calls: dict[
+            str, list[tuple[StrictMessage, StrictCall]]
+        ] = {}  # by Codex's id: the latest message's that had it
+        self._last_reply: StrictMessage | None = None
 
     def instruct(self, texts: list[str]) -> None:
         if self.messages:
@@ -75,7 +77,7 @@ class Conversation:
 
     def call(self, call_id: str, name: str, arguments: str) -> None:
         message = self._open_message("assistant")
-        message.calls.append(call := Call(self._free_id(call_id), name, arguments))
+        message.calls.append(call := StrictCall(self._free_id(call_id), name, arguments))
         namesakes = self._calls.get(call_id)
         if namesakes and namesakes[0][0] is message:
             namesakes.append((message, call))
@@ -95,7 +97,7 @@ class Conversation:
         call.outputs.append(text)
         message.is_answered, message.spelled = True, None
 
-    def spelled(self, spell: Callable[[Message], list[JsonObject]]) -> list[JsonObject]:
+    def spelled(self, spell: Callable[[StrictMessage], list[JsonObject]]) -> list[JsonObject]:
         """Its messages, as the items of an API."""
         items: list[JsonObject] = []
         for message in self.messages:
@@ -104,14 +106,14 @@ class Conversation:
             items += message.spelled
         # A server would take a last message of the assistant's for the start of its reply.
         if not self.messages or (self.messages[-1].role == "assistant" and not self.messages[-1].calls):
-            items += spell(Message("user", [GO_ON]))
+            items += spell(StrictMessage("user", [GO_ON]))
         return items
 
-    def _open_message(self, role: Role) -> Message:
+    def _open_message(self, role: Role) -> StrictMessage:
         if self.messages and (last := self.messages[-1]).role == role and not last.is_answered:
             last.spelled = None
             return last
-        self.messages.append(message := Message(role))
+        self.messages.append(message := StrictMessage(role))
         if role == "assistant":
             self._last_reply = message
         return message

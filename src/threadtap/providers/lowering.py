@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from threadtap.errors import ThreadtapError
-from threadtap.providers.conversation import Conversation, Image, Part
+from threadtap.providers.conversation import Image, Part, StrictConversation
 from threadtap.providers.own_items import summary_in
 from threadtap.providers.routes import Route
 from threadtap.providers.tools import SEARCH, Toolbox, arguments_of
@@ -46,7 +46,7 @@ class RoutedRequest:
 
 @dataclass(frozen=True, slots=True)
 class Lowered:
-    conversation: Conversation
+    conversation: StrictConversation
     toolbox: Toolbox
     functions: list[JsonObject]  # those on offer: none while the thread is compacted
     allows_parallel_calls: bool
@@ -54,7 +54,7 @@ class Lowered:
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
+class LoweringTerms:
     """All but the history that decides how its items are lowered."""
 
     route: Route
@@ -75,7 +75,7 @@ class Lowerer:
         if body.get(PREVIOUS) or body.get("input") != items:
             raise ThreadtapError("its input is not a whole history of items")
         toolbox = Toolbox(body, items)
-        setup = Setup(request.route, _base_prompt(body, items), toolbox.functions, request.secrets)
+        setup = LoweringTerms(request.route, _base_prompt(body, items), toolbox.functions, request.secrets)
         lowering = self._recent.take(lambda earlier: earlier.leads_to(setup, items))
         lowering = lowering or Lowering(setup, toolbox, self._notify)
         lowering.read_on(items)
@@ -93,17 +93,17 @@ class Lowerer:
 class Lowering:
     """One thread's history so far, with a method for each kind of item."""
 
-    def __init__(self, setup: Setup, toolbox: Toolbox, notify: Callable[[str], None]) -> None:
+    def __init__(self, setup: LoweringTerms, toolbox: Toolbox, notify: Callable[[str], None]) -> None:
         self._setup, self._route, self._notify = setup, setup.route, notify
         self._secrets = Echoes(setup.secrets)
         self._base_prompt = self._secrets.blank(setup.base_prompt)
         self._read: list[JsonObject] = []
         self.toolbox, self.functions = toolbox, self._secrets.blank(toolbox.functions)
-        self.conversation = Conversation()
+        self.conversation = StrictConversation()
         if prompt := self._base_prompt if self._route.instructions is None else self._route.instructions:
             self.conversation.instruct([prompt])
 
-    def leads_to(self, setup: Setup, items: list[JsonObject]) -> bool:
+    def leads_to(self, setup: LoweringTerms, items: list[JsonObject]) -> bool:
         return same_json(self._read, items[: len(self._read)]) and self._setup == setup
 
     def read_on(self, items: list[JsonObject]) -> None:

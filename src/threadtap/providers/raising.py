@@ -12,7 +12,7 @@ from threadtap.providers.failures import Code, ProviderError
 from threadtap.providers.lowering import Lowered
 from threadtap.providers.own_items import new_id
 from threadtap.providers.pieces import CallPiece, Text, Thought
-from threadtap.providers.tools import Tool
+from threadtap.providers.tools import CodexTool
 from threadtap.wire.events import ITEM_ADDED, ITEM_DONE
 from threadtap.wire.jsondata import JsonObject
 
@@ -125,7 +125,7 @@ class Raising:
         call.writing = self._open(ID_PREFIXES[tool.kind], tool.call(call.call_id, ""))
         return call.writing
 
-    def _tool_of(self, call: WritingCall) -> Tool:
+    def _tool_of(self, call: WritingCall) -> CodexTool:
         return self._toolbox.tool_named(call.latest.name)
 
     def _end_thought(self) -> None:

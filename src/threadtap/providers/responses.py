@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from threadtap.providers.conversation import Image, Message, Part
+from threadtap.providers.conversation import Image, Part, StrictMessage
 from threadtap.providers.failures import Code, ProviderError, failure_in
 from threadtap.providers.lowering import Lowered
 from threadtap.providers.pieces import CallPiece, Piece, Stop, Text, Thought, Usage
@@ -35,7 +35,7 @@ def responses_request(lowered: Lowered, model: str) -> JsonObject:
     return body
 
 
-def _items(message: Message) -> list[JsonObject]:
+def _items(message: StrictMessage) -> list[JsonObject]:
     items = [{"type": "message", "role": message.role, "content": _content(message)}] if message.parts else []
     for call in message.calls:
         items.append({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments})
@@ -44,7 +44,7 @@ def _items(message: Message) -> list[JsonObject]:
     ]
 
 
-def _content(message: Message) -> list[JsonObject]:
+def _content(message: StrictMessage) -> list[JsonObject]:
     if message.role == "assistant":
         return [{"type": "output_text", "text": message.text}]
     return [*map(_part, message.parts if message.has_images else [message.text])]

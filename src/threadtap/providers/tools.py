@@ -21,7 +21,7 @@ UNREADABLE = "invalid_json"
 
 
 @dataclass(frozen=True, slots=True)
-class Tool:
+class CodexTool:
     """As Codex knows it."""
 
     kind: str  # a key of CALL_KINDS
@@ -41,11 +41,11 @@ class Toolbox:
     """The tools of one request. Those that only OpenAI's servers can run, such as web search, are left out."""
 
     def __init__(self, body: JsonObject, items: list[JsonObject]) -> None:
-        self._tools: dict[str, Tool] = {}
+        self._tools: dict[str, CodexTool] = {}
         self._names: dict[tuple[str, str], str] = {}
         functions: dict[str, JsonObject] = {}  # a later declaration replaces an earlier one
         for namespace, declared in _declarations(body, items):
-            tool = Tool(declared["type"], as_text(declared.get("name")) or declared["type"], namespace)
+            tool = CodexTool(declared["type"], as_text(declared.get("name")) or declared["type"], namespace)
             name = self.name_of(namespace, tool.name)
             self._tools[name] = tool
             functions[name] = _function(name, declared)
@@ -63,7 +63,7 @@ class Toolbox:
         self._names[namespace, name] = flat
         return flat
 
-    def tool_named(self, name: str) -> Tool:
+    def tool_named(self, name: str) -> CodexTool:
         """Codex's prompts spell a tool `name` or `namespace.name`, and models follow them. Codex refuses the rest."""
         if name in self._tools:
             return self._tools[name]
@@ -72,7 +72,7 @@ class Toolbox:
             for tool in self._tools.values()
             if name in (tool.name, f"{tool.namespace or DEFAULT_NAMESPACE}.{tool.name}")
         ]
-        return meant[0] if len(meant) == 1 else Tool("function", name)
+        return meant[0] if len(meant) == 1 else CodexTool("function", name)
 
 
 def arguments_of(call: JsonObject) -> str:

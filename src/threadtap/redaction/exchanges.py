@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from threadtap.errors import ThreadtapError
 from threadtap.progress import tracked
 from threadtap.redaction.masks import Masks
-from threadtap.redaction.messages import Conversation, MessageFinder
+from threadtap.redaction.messages import MessageFinder, ThreadMessages
 from threadtap.redaction.values import Values
 from threadtap.redaction.vocabulary import CLIENT, KEYS
 from threadtap.wire.credentials import WITHHELD
@@ -30,7 +30,7 @@ class Redacted:
 class _History:
     """The latest request of one thread on one side."""
 
-    conversation: Conversation | None  # where messages are included
+    conversation: ThreadMessages | None  # where messages are included
     items: list[Any] = field(default_factory=list)
     redacted: list[Any] = field(default_factory=list)
 

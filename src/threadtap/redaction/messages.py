@@ -33,11 +33,11 @@ class _Child:
 
 
 @dataclass
-class Conversation:
+class ThreadMessages:
     """One thread on one side of the proxy, read item by item. Each answer is the texts to leave readable."""
 
     child: _Child | None
-    codex_side: "Conversation | None" = None  # for the server's side
+    codex_side: "ThreadMessages | None" = None  # for the server's side
     _said: list[Said | None] = field(default_factory=list)  # for each item so far
     _counts: Counter[Said] = field(default_factory=Counter)
 
@@ -79,7 +79,7 @@ class MessageFinder:
         agents = all_agents(build_tree(exchanges))
         messages = _messages_by_agent(agents)
         self._children: dict[tuple[str, str], _Child] = {}
-        self._codex_sides: dict[tuple[str, str], Conversation] = {}
+        self._codex_sides: dict[tuple[str, str], ThreadMessages] = {}
         for agent in agents:
             opening = openings.get((agent.session, agent.thread))
             # Codex hands the children that it starts itself, such as a reviewer, the user's transcript as their task.
@@ -88,12 +88,12 @@ class MessageFinder:
                 child = _Child(messages[agent.session, agent.path], _inherited(opening, gets_mail), gets_mail)
                 self._children[agent.session, agent.thread] = child
 
-    def conversation(self, session: str, thread: str, side: SideName) -> Conversation:
+    def conversation(self, session: str, thread: str, side: SideName) -> ThreadMessages:
         """A new one. Codex's side of an exchange must be read before the server's."""
         child = self._children.get((session, thread))
         if side is SideName.server:
-            return Conversation(child, self._codex_sides[session, thread])
-        self._codex_sides[session, thread] = Conversation(child)
+            return ThreadMessages(child, self._codex_sides[session, thread])
+        self._codex_sides[session, thread] = ThreadMessages(child)
         return self._codex_sides[session, thread]
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from threadtap.codex.config import codex_home
+from threadtap.codex.destination import API_URL, CHATGPT_URL, FEDRAMP_URL
 from threadtap.codex.login import is_fedramp_key
-from threadtap.codex.route import API_URL, CHATGPT_URL, FEDRAMP_URL
 from threadtap.errors import ThreadtapError
 from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.exchange import Exchange

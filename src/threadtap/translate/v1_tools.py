@@ -40,7 +40,7 @@ STATUS = '"running" | "interrupted" | "pending_init" | "not_found" | { completed
 
 
 @dataclass(frozen=True)
-class Tool:
+class V1Tool:
     name: str
     purpose: str
     required: Parameters
@@ -49,7 +49,7 @@ class Tool:
 
 
 TOOLS = (
-    Tool(
+    V1Tool(
         "spawn_agent",
         "Start a subagent on a task and get its id at once. It shares your working directory and runs alongside you.",
         {},
@@ -60,7 +60,7 @@ TOOLS = (
         },
         "{ agent_id: string; nickname: string }",
     ),
-    Tool(
+    V1Tool(
         "send_input",
         "Give an open agent another message. One that has finished starts a new turn.",
         {"target": ("string", "The agent's id.")},
@@ -71,21 +71,21 @@ TOOLS = (
         },
         "{ submission_id: string }",
     ),
-    Tool(
+    V1Tool(
         "wait_agent",
         "Wait until at least one of the agents has finished, and get the answer of each that has.",
         {"targets": ("strings", "The agents' ids.")},
         {"timeout_ms": ("number", "From 10000 to 3600000; 30000 if left out. One long wait beats many short ones.")},
         f"{{ status: Record<string, {STATUS}>; timed_out: boolean }}",
     ),
-    Tool(
+    V1Tool(
         "close_agent",
         "Stop an agent that you no longer need.",
         {"target": ("string", "The agent's id.")},
         {},
         f"{{ previous_status: {STATUS} }}",
     ),
-    Tool(
+    V1Tool(
         "resume_agent",
         "Reopen a closed agent, so that it takes messages again.",
         {"id": ("string", "The agent's id.")},
@@ -98,7 +98,7 @@ CHILD_NOTE = "You are a subagent. Do the task in the last user message; your fin
 DIRECT_NOTE = f"To delegate, use the tools in the {V1_NAMESPACE} namespace, which need no search. {NOTIFIED}"
 
 
-def _signature(tool: Tool, optional: Parameters) -> str:
+def _signature(tool: V1Tool, optional: Parameters) -> str:
     fields = [f"{name}: {TYPESCRIPT[kind]}" for name, (kind, _) in tool.required.items()]
     fields += [f"{name}?: {TYPESCRIPT[kind]}" for name, (kind, _) in optional.items()]
     return f"{V1_NAMESPACE}__{tool.name}(args: {{ {'; '.join(fields)} }})"
@@ -114,7 +114,7 @@ def _roles(v2: JsonObject) -> str:
     return description.partition(ROLE_LIST)[2]
 
 
-def _optional(tool: Tool, v2: JsonObject) -> Parameters:
+def _optional(tool: V1Tool, v2: JsonObject) -> Parameters:
     """Both versions offer a spawn's options under the same settings."""
     if tool.name != "spawn_agent":
         return tool.optional
@@ -139,7 +139,7 @@ def nested_note(v2: JsonObject) -> str:
 def nested_tools(v2: JsonObject) -> list[JsonObject]:
     """The entries for a script's `ALL_TOOLS`."""
 
-    def description(tool: Tool) -> str:
+    def description(tool: V1Tool) -> str:
         optional = _optional(tool, v2)
         meanings = "".join(f"\n- {name}: {meaning}" for name, (_, meaning) in (tool.required | optional).items())
         declaration = f"declare const tools: {{ {_signature(tool, optional)}: Promise<{tool.returns}>; }};"
@@ -151,7 +151,7 @@ def nested_tools(v2: JsonObject) -> list[JsonObject]:
 def v1_namespace(v2: JsonObject) -> JsonObject:
     """The tools as the standard layout declares them, with native V1's parameters, types and required lists."""
 
-    def function(tool: Tool) -> JsonObject:
+    def function(tool: V1Tool) -> JsonObject:
         parameters = tool.required | _optional(tool, v2)
         properties = {name: SCHEMAS[kind] | {"description": meaning} for name, (kind, meaning) in parameters.items()}
         required = {"required": [*tool.required]} if tool.required else {}

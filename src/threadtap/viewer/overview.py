@@ -17,7 +17,7 @@ from threadtap.wire.placeholders import read_redacted_text
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class DrawnCall:
     id: str
     thread: str
     started_at: float
@@ -39,7 +39,7 @@ class Overview:
         self._accounts = accounts
         self._tree = TreeBuilder(text_limit=None)
         self._gaps = Gaps()
-        self.calls: list[Call] = []
+        self.calls: list[DrawnCall] = []
 
     def add(self, exchange: Exchange) -> None:
         self._tree.add(exchange)
@@ -49,7 +49,7 @@ class Overview:
         is_step = exchange.local and turn.request_kind != "prewarm"
         kind = "step" if is_step else _kind(turn.request_kind)
         self.calls.append(
-            Call(
+            DrawnCall(
                 exchange.id,
                 turn.thread_id,
                 exchange.started_at,
@@ -66,7 +66,7 @@ class Overview:
         # A root that states no id learns it from its children.
         paths = {"": roots[0].path if roots else None} | {agent.thread: agent.path for agent in agents if agent.thread}
         in_flight = [
-            Call(each.id, each.thread, each.started_at, _kind(each.request_kind), "running") for each in running
+            DrawnCall(each.id, each.thread, each.started_at, _kind(each.request_kind), "running") for each in running
         ]
         calls = [replace(call, agent=paths.get(call.thread)) for call in [*self.calls, *in_flight]]
         calls.sort(key=lambda call: call.started_at)
@@ -82,9 +82,9 @@ class Overview:
 class _Evidence:
     """Finds the call that a message's card opens. That is never a bridge step, unless the step itself failed."""
 
-    def __init__(self, calls: Sequence[Call]) -> None:
+    def __init__(self, calls: Sequence[DrawnCall]) -> None:
         self._by_id = {call.id: call for call in calls}
-        self._shown: defaultdict[str | None, list[Call]] = defaultdict(list)  # by agent, in order
+        self._shown: defaultdict[str | None, list[DrawnCall]] = defaultdict(list)  # by agent, in order
         for call in (call for call in calls if not call.is_hidden_step):
             self._shown[call.agent].append(call)
 
@@ -99,7 +99,7 @@ class _Evidence:
         step = self._by_id[event.exchange]
         return (self._latest(step.agent, step.started_at) or step).id
 
-    def _latest(self, agent: str | None, at: float) -> Call | None:
+    def _latest(self, agent: str | None, at: float) -> DrawnCall | None:
         calls = self._shown[agent]
         index = bisect_right(calls, at, key=lambda call: call.started_at)
         return calls[index - 1] if index else None

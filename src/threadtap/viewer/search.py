@@ -20,7 +20,7 @@ from threadtap.wire.jsondata import JsonObject, as_object, as_text
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class FoundMessage:
     session: str
     thread: str
     exchange: str
@@ -38,7 +38,7 @@ class Messages:
 
     def __init__(self) -> None:
         self._latest: dict[tuple[str, str], ReadSide] = {}
-        self._found: dict[tuple[str, str], Message] = {}
+        self._found: dict[tuple[str, str], FoundMessage] = {}
 
     def skip_to(self, previous: Exchange | None) -> None:
         """Says which request comes before the next exchange, where not every one is added."""
@@ -56,7 +56,7 @@ class Messages:
         errors = [{"type": "error", "content": reason}] if reason else []
         self._keep(exchange, [*set_up, *read.gained, *read.output, *errors])
 
-    def latest_first(self) -> list[Message]:
+    def latest_first(self) -> list[FoundMessage]:
         return sorted(self._found.values(), key=lambda message: message.at)[::-1]
 
     def _read(self, exchange: Exchange) -> tuple[ReadSide | None, ReadSide]:
@@ -73,7 +73,7 @@ class Messages:
             reported = "".join(map(as_text, as_object(read_notification(item).get("status")).values()))
             key = exchange.session, (reported or text).strip()
             if text and (key not in self._found or exchange.started_at < self._found[key].at):
-                self._found[key] = Message(exchange.session, thread, exchange.id, exchange.started_at, item, text)
+                self._found[key] = FoundMessage(exchange.session, thread, exchange.id, exchange.started_at, item, text)
 
 
 def search_store(store: Store, query: str, limit: int) -> JsonObject:
@@ -94,7 +94,7 @@ class _HitReader:
         self._calls: dict[str, list[ExchangeSummary]] = {}  # by session
         self._read: set[str] = set()
 
-    def messages(self, hits: list[Hit]) -> list[Message]:
+    def messages(self, hits: list[Hit]) -> list[FoundMessage]:
         for hit in reversed(hits):
             previous, call = self._model_call(hit)
             if call and call not in self._read:
@@ -121,7 +121,7 @@ def _is_searched(is_local: bool, status: int | None) -> bool:
     return not is_local or (status or 0) >= 400
 
 
-def _as_hits(store: Store, messages: list[Message]) -> Iterator[JsonObject]:
+def _as_hits(store: Store, messages: list[FoundMessage]) -> Iterator[JsonObject]:
     titles = {session.id: shown_title(session.title) for session in store.sessions()}
     sessions = {message.session for message in messages}
     labels = {(id, agent.thread): agent.label for id in sessions for agent in all_agents(stored_tree(store, id))}

@@ -12,7 +12,7 @@ from threadtap.analysis.tree import build_tree
 from threadtap.analysis.tree.agents import Agent, all_agents, own_account
 from threadtap.analysis.usage import waste
 from threadtap.analysis.usage.cache_misses import CacheMiss, Sent, find_miss
-from threadtap.analysis.usage.calls import COST_DIGITS, Call, Totals, add_up, read_call
+from threadtap.analysis.usage.calls import COST_DIGITS, ModelCall, Totals, add_up, read_call
 from threadtap.analysis.usage.prices import Prices
 from threadtap.analysis.usage.waste import Break, Inheritance, Waste
 from threadtap.progress import tracked
@@ -31,7 +31,7 @@ class AgentUsage:
     totals: Totals
     cache_misses: list[CacheMiss]
     waste: list[Waste]
-    calls: list[Call] = field(repr=False)
+    calls: list[ModelCall] = field(repr=False)
 
     def as_json(self) -> JsonObject:
         return {
@@ -45,16 +45,16 @@ class AgentUsage:
 
 class ThreadUsage:
     def __init__(self) -> None:
-        self.calls: list[Call] = []
-        self._misses: list[tuple[Call, CacheMiss]] = []
+        self.calls: list[ModelCall] = []
+        self._misses: list[tuple[ModelCall, CacheMiss]] = []
         self._breaks: list[Break] = []
         self._retried: set[str] = set()
         self._latest_counted: Sent | None = None
         self._inheritance: Inheritance | None = None
-        self._heirs: list[Call] = []  # the calls that carried the inheritance
+        self._heirs: list[ModelCall] = []  # the calls that carried the inheritance
         self._new_items: NewItems | None = None  # until a compaction has dropped the inheritance
 
-    def add(self, call: Call, exchange: Exchange) -> None:
+    def add(self, call: ModelCall, exchange: Exchange) -> None:
         if self._breaks and (broken := self._breaks[-1]).call is self.calls[-1]:
             self._retried |= {broken.call.exchange} if broken.turn_id == exchange.turn.turn_id else set()
         self.calls.append(call)
@@ -88,7 +88,7 @@ class ThreadUsage:
         return [*inherited, *(replace(each, detail=masked_text(each.detail)) for each in broken if each)]
 
 
-def _extra_cost(call: Call, lost_tokens: int, prices: Prices) -> float | None:
+def _extra_cost(call: ModelCall, lost_tokens: int, prices: Prices) -> float | None:
     if not call.tokens:
         return None
     with_a_hit = replace(call.tokens, cached=call.tokens.cached + lost_tokens)

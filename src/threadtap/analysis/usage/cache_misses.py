@@ -5,7 +5,7 @@ from typing import Literal
 
 from threadtap.analysis.agent_items import read_agent_item
 from threadtap.analysis.item_text import BOOKKEEPING, item_title
-from threadtap.analysis.usage.calls import Call
+from threadtap.analysis.usage.calls import ModelCall
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.items import raw_input, shared_length
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, same_json
@@ -32,13 +32,13 @@ class CacheMiss:
 class Sent:
     """A call with the request that the server got."""
 
-    call: Call
+    call: ModelCall
     body: JsonObject
     is_compaction: bool
     is_whole: bool  # a rollout has neither the instructions nor, mostly, the tools
 
     @classmethod
-    def of(cls, call: Call, exchange: Exchange) -> "Sent":
+    def of(cls, call: ModelCall, exchange: Exchange) -> "Sent":
         # A route's provider may get another protocol, which is made from Codex's request item by item.
         side = exchange.client if exchange.routing else exchange.rewritten or exchange.client
         is_compaction = exchange.turn.request_kind == "compaction" or side.request.url.endswith("/compact")

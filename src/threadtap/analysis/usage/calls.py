@@ -14,7 +14,7 @@ COST_DIGITS = 10  # hides the noise of floating point, and nothing that could be
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ModelCall:
     exchange: str
     model: Model
     started_at: float
@@ -31,7 +31,7 @@ class Call:
         return prices.cost(self.model, self.tokens, self.started_at) if self.tokens else None
 
 
-def read_call(exchange: Exchange) -> Call | None:
+def read_call(exchange: Exchange) -> ModelCall | None:
     """None for what no model worked on: a bridge step, a prewarm, another path, or a request that was only saved."""
     body, server, routing = exchange.client.request.body or {}, exchange.server, exchange.routing
     if not server or body.get("generate") is False or not ("input" in body or server.reply.events):
@@ -39,7 +39,7 @@ def read_call(exchange: Exchange) -> Call | None:
     if not (server.reply.events or server.reply.status or exchange.cut_short):
         return None
     read, cached, written = usage(server.reply)
-    return Call(
+    return ModelCall(
         exchange=exchange.id,
         model=Model(routing.model, routing.provider, routing.route) if routing else _model_of(exchange),
         started_at=exchange.started_at,
@@ -80,7 +80,7 @@ class Totals:
         return [f"{count:,}" if self.states_tokens else "?" for count in counts]
 
 
-def add_up(calls: Sequence[Call], prices: Prices) -> Totals:
+def add_up(calls: Sequence[ModelCall], prices: Prices) -> Totals:
     stated = [(call, call.tokens, call.cost(prices)) for call in calls if call.tokens]
     unpriced = tuple(dict.fromkeys(str(call.model) for call, _, cost in stated if cost is None))
     priced_cost = round(sum((cost or 0.0 for _, _, cost in stated), 0.0), COST_DIGITS)
@@ -98,7 +98,7 @@ def add_up(calls: Sequence[Call], prices: Prices) -> Totals:
     )
 
 
-def totals_by_model(calls: Iterable[Call], prices: Prices) -> dict[str, Totals]:
+def totals_by_model(calls: Iterable[ModelCall], prices: Prices) -> dict[str, Totals]:
     by_model = defaultdict(list)
     for call in calls:
         by_model[str(call.model)].append(call)

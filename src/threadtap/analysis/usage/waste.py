@@ -10,7 +10,7 @@ from threadtap.analysis.agent_items import read_agent_item
 from threadtap.analysis.histories import own_start
 from threadtap.analysis.tree.agents import Agent
 from threadtap.analysis.usage.cache_misses import Sent
-from threadtap.analysis.usage.calls import COST_DIGITS, Call, add_up
+from threadtap.analysis.usage.calls import COST_DIGITS, ModelCall, add_up
 from threadtap.analysis.usage.prices import Prices, Tokens
 from threadtap.text import counted
 from threadtap.wire.events import failure, last_response
@@ -36,7 +36,7 @@ class Waste:
 class Break:
     """A reply that did not complete."""
 
-    call: Call
+    call: ModelCall
     why: str
     is_cut_off: bool  # else the server refused the request, or failed it
     turn_id: str
@@ -51,7 +51,7 @@ class Break:
         return Waste(kind, self.call.exchange, detail, tokens, self.call.cost(prices))
 
 
-def read_break(call: Call, exchange: Exchange) -> Break | None:
+def read_break(call: ModelCall, exchange: Exchange) -> Break | None:
     reply, turn_id = exchange.client.reply, exchange.turn.turn_id
     response = last_response(reply.events)
     if why := failure(reply):
@@ -62,7 +62,9 @@ def read_break(call: Call, exchange: Exchange) -> Break | None:
     return None
 
 
-def unreceived_answers(agent: Agent, calls: Sequence[Call], parents: Sequence[Call], prices: Prices) -> Iterator[Waste]:
+def unreceived_answers(
+    agent: Agent, calls: Sequence[ModelCall], parents: Sequence[ModelCall], prices: Prices
+) -> Iterator[Waste]:
     """Each is charged with the calls that led to it. `parents` are the calls of the agent's parent."""
     places = {call.exchange: index for index, call in enumerate(calls)}
     parent_last_called_at = max((call.started_at for call in parents), default=None)
@@ -87,7 +89,7 @@ class Inheritance:
     start: int  # how many tokens stand before it
     tokens: int
 
-    def as_waste(self, calls: Sequence[Call], prices: Prices) -> Waste:
+    def as_waste(self, calls: Sequence[ModelCall], prices: Prices) -> Waste:
         """`calls` are those that carried it."""
         costs = [self._cost_in(call, call.tokens, prices) for call in calls if call.tokens]
         cost = None if None in costs else round(sum(filter(None, costs), 0.0), COST_DIGITS)
@@ -97,7 +99,7 @@ class Inheritance:
         )
         return Waste("inherited_history", calls[0].exchange, detail, self.tokens * len(costs), cost)
 
-    def _cost_in(self, call: Call, tokens: Tokens, prices: Prices) -> float | None:
+    def _cost_in(self, call: ModelCall, tokens: Tokens, prices: Prices) -> float | None:
         """What the call would have saved without it."""
         own = min(self.tokens, tokens.input)
         cached = min(max(0, tokens.cached - self.start), own)

@@ -57,12 +57,12 @@ def run(
         loaded_routes = routes_for(options, report.notice)
     program, arguments = split_command(words or [])
     codex = UsersCodex.inspect(find_codex(program or options.codex), arguments)
-    upstream = upstream or (setup.named_upstream_for(codex.route) if setup else None)
+    upstream = upstream or (setup.named_upstream_for(codex.destination) if setup else None)
     if not upstream:
         if codex.may_log_in and sys.stdin and sys.stdin.isatty():
             raise ThreadtapError("the login decides the host: run `codex login` first, or name it with --upstream URL")
         codex = codex.in_workspace()
-        upstream = codex.route.upstream(forward)
+        upstream = codex.destination.upstream(forward)
     settings = proxy_options.proxy_settings(
         upstream, options, loaded_routes, transform, forward=forward, refuse_ciphertext=refuse_ciphertext
     )

@@ -66,7 +66,7 @@ def serve(
         else:
             if upstream is None:
                 codex = _users_codex()
-                upstream = codex.route.upstream(forward)
+                upstream = codex.destination.upstream(forward)
             check_port(options.port, upstream)
         serving = Serving(setup, options, upstream, Routes() if playback else routes_for(options, warn))
         settings = proxy_options.proxy_settings(

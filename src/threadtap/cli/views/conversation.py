@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from threadtap.analysis.conversation import Conversation, Step
+from threadtap.analysis.conversation import AgentStep, Conversation
 from threadtap.analysis.headlines import SHORT_ID
 from threadtap.analysis.item_text import item_text, item_title, value_text
 from threadtap.cli.views.exchange import MOST_LINES, block
@@ -22,7 +22,7 @@ def agent_lines(conversation: Conversation, full: bool) -> Iterator[Line]:
         yield from _step_lines(step, full)
 
 
-def _step_lines(step: Step, full: bool) -> Iterator[Line]:
+def _step_lines(step: AgentStep, full: bool) -> Iterator[Line]:
     exchange = step.exchange
     kind = exchange.turn.request_kind
     yield []

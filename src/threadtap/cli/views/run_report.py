@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from threadtap.analysis.headlines import describe
 from threadtap.analysis.tree import TreeBuilder
-from threadtap.analysis.usage.calls import Call, add_up, read_call
+from threadtap.analysis.usage.calls import ModelCall, add_up, read_call
 from threadtap.analysis.usage.prices import Prices
 from threadtap.cli.proxy_options import Keep
 from threadtap.cli.terminal import say, warn
@@ -28,7 +28,7 @@ class RunReport:
     def __init__(self, keep: Keep) -> None:
         self._keep = keep
         self._tree = TreeBuilder()
-        self._calls: defaultdict[str, list[Call]] = defaultdict(list)  # by session
+        self._calls: defaultdict[str, list[ModelCall]] = defaultdict(list)  # by session
         self._title_sessions: set[str] = set()
         self._notices: list[str] = []
         self._has_traffic = False
@@ -72,7 +72,7 @@ class RunReport:
             named = f" {roots[-1].session}" if self._keep is Keep.everything else ""  # else stored by a pseudonym
             say(f"To look closer: threadtap view{named}", stderr=True)
 
-    def _print_cost(self, calls: list[Call]) -> None:
+    def _print_cost(self, calls: list[ModelCall]) -> None:
         try:
             totals = add_up(calls, Prices.load())
         except ThreadtapError as error:

@@ -34,7 +34,7 @@ def _how_to_use(proxy: RunningProxy, upstream: str, codex: UsersCodex | None) ->
         variables = through_proxy(proxy.proxy_url, proxy.ca_file, upstream)
         return _command(variables, kept_for_the_shell(variables, {})[0])
     if codex:
-        return _command(codex.route.variables_for(proxy.base_url), codex.route.settings_for(proxy.base_url))
+        return _command(codex.destination.variables_for(proxy.base_url), codex.destination.settings_for(proxy.base_url))
     keys = {"openai_base_url": "OpenAI or a ChatGPT login", "model_providers.ID.base_url": "your provider ID"}
     return "\n".join(f"{_command({}, [f'{key}={proxy.base_url}'])}  # {use}" for key, use in keys.items())
 

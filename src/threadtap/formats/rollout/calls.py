@@ -22,7 +22,7 @@ NEVER_SENT = ("ghost_snapshot", "other")  # items that Codex keeps for itself
 
 
 @dataclass
-class Call:
+class LoggedCall:
     request: list[JsonObject]
     started_at: float
     model: str
@@ -49,10 +49,10 @@ class Call:
 class CallReader:
     def __init__(self, log: Log, session: str, saved_at: float) -> None:
         self._log, self._session = log, session
-        self._calls: list[Call] = []
+        self._calls: list[LoggedCall] = []
         self._history: list[JsonObject] = []
         self._unsent: list[JsonObject] = []  # the end of the history, which no call holds yet
-        self._open: Call | None = None  # the call whose reply may go on
+        self._open: LoggedCall | None = None  # the call whose reply may go on
         self._is_own = False  # whether the lines are past those that the log inherited
         self._is_reviewing = False
         self._tokens = TokenCounts()
@@ -170,13 +170,13 @@ class CallReader:
     def _awaits_reply(self) -> bool:
         return any(map(_prompts_a_call, self._unsent))
 
-    def _begin(self) -> Call:
-        self._open = Call(self._history[:], self._asked_at, self._model, self._turn, dict(self._stated))
+    def _begin(self) -> LoggedCall:
+        self._open = LoggedCall(self._history[:], self._asked_at, self._model, self._turn, dict(self._stated))
         self._calls.append(self._open)
         self._unsent.clear()
         return self._open
 
-    def _exchange(self, number: int, call: Call) -> Exchange:
+    def _exchange(self, number: int, call: LoggedCall) -> Exchange:
         log = self._log
         turn = {
             "session_id": self._session,

@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 
 from threadtap.translate.bridge import carried_data, cells, outputs
-from threadtap.translate.bridge.inbox import Message
+from threadtap.translate.bridge.inbox import ChildMessage
 from threadtap.translate.bridge.jobs import DirectJob, Job, ScriptJob, Slot
 from threadtap.translate.bridge.states import ChildEvent
 from threadtap.translate.bridge.status import Activity, status_json
@@ -32,7 +32,7 @@ class History:
         self.last_call_id = ""
         self.last_delivery_ms = 0.0  # when a direct call last ended
         self.own_path = ""  # of a child, as its tasks are addressed
-        self.messages: list[Message] = []  # that this agent was sent
+        self.messages: list[ChildMessage] = []  # that this agent was sent
         self.size = 0  # of its items, in bytes
         self._readable = readable
         self._folded: list[JsonObject | Slot] = []
@@ -111,7 +111,7 @@ class History:
         if mail.kind != FINAL_ANSWER:
             self._new_prompt()
             self.own_path = mail.recipient
-            self.messages.append(Message(as_text(item.get("id")) or str(self._position), mail.payload))
+            self.messages.append(ChildMessage(as_text(item.get("id")) or str(self._position), mail.payload))
         elif not mail.encrypted:
             is_shown_at_once = self._is_format_1 or self._readable is not to_v1_message
             self.team.read_mail(mail.sender, mail.payload, believe=is_shown_at_once)

@@ -13,7 +13,7 @@ from threadtap.translate.bridge.steps import BridgeStep
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class ChildMessage:
     """A message in a child's history."""
 
     id: str
@@ -41,7 +41,7 @@ class Inbox:
             self.stopped_early_by = step
         self._withdrawn = set(self._unread)
 
-    def read(self, messages: list[Message]) -> bool:
+    def read(self, messages: list[ChildMessage]) -> bool:
         """Notes a request of the child's. True if it is a turn for nothing but messages that were withdrawn."""
         new = [message for message in messages if message.id not in self._read_ids]
         self._read_ids.update(message.id for message in new)

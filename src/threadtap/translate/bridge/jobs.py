@@ -27,7 +27,7 @@ class Pause:
 
 
 @dataclass(frozen=True, slots=True)
-class Delivery:
+class Resumption:
     """What a paused job is resumed with."""
 
     outcomes: dict[int, Outcome]  # by the number of the call
@@ -87,7 +87,7 @@ class Job(ABC):
         """What it is waiting for, if anything."""
 
     @abstractmethod
-    def resume(self, delivery: Delivery, namespace: str) -> JsonObject:
+    def resume(self, delivery: Resumption, namespace: str) -> JsonObject:
         """The call that hands it the outcomes."""
 
     @abstractmethod
@@ -104,7 +104,7 @@ class DirectJob(Job):
     def pause(self) -> Pause | None:
         return Pause([self._call]) if self.result is None and self.slot.outputs else None
 
-    def resume(self, delivery: Delivery, namespace: str) -> JsonObject:
+    def resume(self, delivery: Resumption, namespace: str) -> JsonObject:
         outcome = delivery.outcomes[self._call.number]
         result = outcome.reason if isinstance(outcome, Refused) else to_json(outcome.value)
         data = {"result": result, "at": delivery.at_ms}
@@ -164,7 +164,7 @@ class ScriptJob(Job):
         # is resumed with no results reports again.
         return self.reported() or Pause([])
 
-    def resume(self, delivery: Delivery, namespace: str) -> JsonObject:
+    def resume(self, delivery: Resumption, namespace: str) -> JsonObject:
         results = [[number, _for_script(outcome)] for number, outcome in delivery.outcomes.items()]
         reply = {
             "results": results,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from threadtap.errors import ThreadtapError
 from threadtap.translate.bridge.history import History
-from threadtap.translate.bridge.jobs import Delivery, DirectJob, Job, Pause, ScriptJob, short_hash
+from threadtap.translate.bridge.jobs import DirectJob, Job, Pause, Resumption, ScriptJob, short_hash
 from threadtap.translate.bridge.memory import ThreadMemory
 from threadtap.translate.bridge.steps import V2_TOOL, BridgeStep, Purpose, V2Call
 from threadtap.translate.bridge.v1_arguments import LONGEST_WAIT_MS, SHORTEST_WAIT_MS, Outcome, Refused, V1Call
@@ -75,17 +75,17 @@ class Planner:
         if attempt.needed:
             return self._issue(attempt.needed)
         if attempt.outcomes or not attempt.waiting:
-            return self._resume(job, Delivery(attempt.outcomes, self._now_ms))
+            return self._resume(job, Resumption(attempt.outcomes, self._now_ms))
         try:
             return self._keep_waiting(job, pause, attempt.waiting)
         except Refused as refusal:
-            return self._resume(job, Delivery({batch[0].number: refusal}, self._now_ms))
+            return self._resume(job, Resumption({batch[0].number: refusal}, self._now_ms))
 
     def _keep_waiting(self, job: Job, pause: Pause, waiting: Waiting) -> list[JsonObject]:
         is_direct = isinstance(job, DirectJob)
         if self._history.is_steered(job):
             outcomes: dict[int, Outcome] = {pause.calls[0].number: TIMED_OUT} if is_direct else {}
-            return self._resume(job, Delivery(outcomes, self._now_ms, USUAL_LINGER_MS, hands_back=True))
+            return self._resume(job, Resumption(outcomes, self._now_ms, USUAL_LINGER_MS, hands_back=True))
         can_wait = V2_TOOL[Purpose.WAIT] in self._surface.v2_tools
         if is_direct and not can_wait:
             raise Refused(NO_WAITS)
@@ -98,7 +98,7 @@ class Planner:
         waited = self._now_ms - waiting.since_ms
         longest = min(max(waited / 10, USUAL_LINGER_MS), LONGEST_LINGER_MS)
         linger = min(max(waited / 2, SHORTEST_LINGER_MS), longest, until_look)
-        return self._resume(job, Delivery({}, self._now_ms, linger))
+        return self._resume(job, Resumption({}, self._now_ms, linger))
 
     def _attempt(self, job: Job, batch: list[V1Call]) -> Attempt:
         attempt = Attempt()
@@ -124,7 +124,7 @@ class Planner:
                     break  # the next wait's time starts only now
         return attempt
 
-    def _resume(self, job: Job, delivery: Delivery) -> list[JsonObject]:
+    def _resume(self, job: Job, delivery: Resumption) -> list[JsonObject]:
         return [job.resume(delivery, self._surface.namespace)]
 
     def _issue(self, calls: list[V2Call]) -> list[JsonObject]:

@@ -26,13 +26,13 @@ HOST_SETTINGS = {"model_provider", "model_providers", "openai_base_url"}
 
 
 @dataclass(frozen=True)
-class Route:
+class Destination:
     provider: str
     login: Login
     base_url: str  # empty where it is not known
     doubt: str = ""  # why it is not known
     reads_old_variable: bool = False  # this release may take OPENAI_BASE_URL in place of the setting
-    follows_workspace: bool = False  # `base_url` holds only until `workspace_route` has been asked
+    follows_workspace: bool = False  # `base_url` holds only until `workspace_destination` has been asked
     needs_forward: bool = False  # Codex would route differently if its base URL were changed
 
     @property
@@ -66,37 +66,39 @@ class Route:
         return self.base_url
 
 
-def find_route(codex: Path, arguments: Arguments, config: JsonObject) -> Route:
+def find_destination(codex: Path, arguments: Arguments, config: JsonObject) -> Destination:
     """Stays offline."""
     provider = _provider(arguments, config)
     if provider in LOCAL_PORTS:
         port = os.environ.get("CODEX_OSS_PORT") or LOCAL_PORTS[provider]
-        return Route(provider, "provider", os.environ.get(LOCAL_URL) or f"http://localhost:{port}/v1")
+        return Destination(provider, "provider", os.environ.get(LOCAL_URL) or f"http://localhost:{port}/v1")
     table = as_object(lookup(config, "model_providers", provider))
     if provider == BUILT_IN:
         table = {"name": OPENAI_NAME, "base_url": config.get("openai_base_url"), "requires_openai_auth": True}
     base_url = as_text(table.get("base_url"))
     shares_login = bool(table.get("requires_openai_auth"))
     if base_url and not shares_login:
-        return Route(provider, "provider", base_url)
+        return Destination(provider, "provider", base_url)
     is_cloud = provider.startswith("amazon-bedrock") or "aws" in table or "gcp" in table  # a region decides the host
     if not table or is_cloud:
-        return Route(provider, "provider", base_url, "" if base_url else f"the provider {provider} has no base_url")
-    return _openai_route(codex, arguments, config, provider, table)
+        return Destination(
+            provider, "provider", base_url, "" if base_url else f"the provider {provider} has no base_url"
+        )
+    return _openai_destination(codex, arguments, config, provider, table)
 
 
-def workspace_route(codex: Path, route: Route, config: JsonObject) -> Route:
-    """The route once the ChatGPT workspace has had its say. Codex goes online for that."""
-    if not route.follows_workspace:
-        return route
+def workspace_destination(codex: Path, destination: Destination, config: JsonObject) -> Destination:
+    """The destination once the ChatGPT workspace has had its say. Codex goes online for that."""
+    if not destination.follows_workspace:
+        return destination
     try:
         workspace = find_workspace(codex, config)
     except ThreadtapError as error:
-        return replace(route, base_url="", doubt=str(error))
+        return replace(destination, base_url="", doubt=str(error))
     if managed := sorted(workspace.managed_keys & HOST_SETTINGS - config.keys()):
-        return replace(route, base_url="", doubt=f"your ChatGPT workspace sets {' and '.join(managed)} for you")
-    base_url = workspace.origin + urlsplit(route.base_url).path if workspace.origin else route.base_url
-    return replace(route, base_url=base_url, follows_workspace=False, needs_forward=workspace.has_residency)
+        return replace(destination, base_url="", doubt=f"your ChatGPT workspace sets {' and '.join(managed)} for you")
+    base_url = workspace.origin + urlsplit(destination.base_url).path if workspace.origin else destination.base_url
+    return replace(destination, base_url=base_url, follows_workspace=False, needs_forward=workspace.has_residency)
 
 
 def _provider(arguments: Arguments, config: JsonObject) -> str:
@@ -107,7 +109,9 @@ def _provider(arguments: Arguments, config: JsonObject) -> str:
     raise ThreadtapError(f"--oss does not say which server: add --local-provider {' or '.join(LOCAL_PORTS)}")
 
 
-def _openai_route(codex: Path, arguments: Arguments, config: JsonObject, provider: str, table: JsonObject) -> Route:
+def _openai_destination(
+    codex: Path, arguments: Arguments, config: JsonObject, provider: str, table: JsonObject
+) -> Destination:
     """For a provider that takes OpenAI's login, or its default host."""
     release = codex_release(codex)
     login = find_login(codex, arguments, config)
@@ -115,7 +119,7 @@ def _openai_route(codex: Path, arguments: Arguments, config: JsonObject, provide
     is_openai = table.get("name") == OPENAI_NAME
     sends_login = shares_login and not any(key in table for key in OWN_CREDENTIALS)
     is_old = provider == BUILT_IN and not BASE_URL_SETTING.is_in(release)
-    route = Route(provider, login if shares_login else "provider", "", reads_old_variable=is_old)
+    destination = Destination(provider, login if shares_login else "provider", "", reads_old_variable=is_old)
     try:
         base_url = as_text(table.get("base_url"))
         if is_old:
@@ -127,10 +131,10 @@ def _openai_route(codex: Path, arguments: Arguments, config: JsonObject, provide
                 is_fedramp = _has_own_fedramp_key(table)
             base_url = _fedramp_url(release) if is_fedramp else ""
     except ThreadtapError as error:
-        return replace(route, doubt=str(error))
+        return replace(destination, doubt=str(error))
     base_url = base_url or (CHATGPT_URL if login == "chatgpt" else API_URL)
     has_workspace = is_openai and sends_login and login == "chatgpt" and WORKSPACE_HOST.is_in(release) is not False
-    return replace(route, base_url=base_url, follows_workspace=has_workspace and _is_chatgpt(base_url, config))
+    return replace(destination, base_url=base_url, follows_workspace=has_workspace and _is_chatgpt(base_url, config))
 
 
 def _old_base_url(configured: str, release: Release) -> str:
