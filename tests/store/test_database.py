@@ -77,6 +77,18 @@ def test_histories_that_shrink_fork_and_grow(edits):
         assert store.exchanges("s1") == exchanges
 
 
+def test_a_history_has_the_same_links_whether_or_not_its_start_was_remembered(tmp_path):
+    def links(name, runs):
+        for run in runs:
+            with Store.open(tmp_path / name, write=True) as store:
+                store.add_all(run)
+        with closing(sqlite3.connect(store.path)) as db:
+            return db.execute("SELECT digest, parent, items FROM links").fetchall()
+
+    exchanges = list(conversation(40))
+    assert links("at once", [exchanges]) == links("one by one", [[each] for each in exchanges])
+
+
 def test_any_exchange_of_a_long_thread_opens_alone():
     exchanges = list(conversation(70))
     with Store.open(write=True) as store:

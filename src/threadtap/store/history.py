@@ -5,6 +5,7 @@ A link is its parent's history plus a few items. It is found by the digest of th
 
 import hashlib
 import sqlite3
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,46 +14,78 @@ import orjson
 from threadtap.store.bulk import batches, select_among
 from threadtap.store.connection import row_of
 from threadtap.store.parts import DIGEST_BYTES, PartReader, PartWriter
+from threadtap.wire.jsondata import same_json
+from threadtap.wire.recent import Recent
 
 MOST_ITEMS_IN_A_LINK = 32  # what a history that changes near its end has to repeat
 MOST_CACHED_HISTORIES = 256
 _line = partial(orjson.dumps, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def add_history(
-    db: sqlite3.Connection, parts: PartWriter, session: int, items: list[Any], *, is_first: bool
-) -> tuple[int | None, int]:
-    """The link that stands for `items`, and how many of them the session's chain already had.
+@dataclass
+class HashedPrefix:
+    """The start of a history, with the hash that has read it."""
 
-    Unless it is its thread's first, a history most likely parts from a stored one near its end.
-    """
-    near_the_end = 0 if is_first else max(0, len(items) - MOST_ITEMS_IN_A_LINK)
-    for first in dict.fromkeys((near_the_end, 0)):
-        digests = _prefix_digests(session, items, first)
-        link, known = _longest_stored(db, digests)
-        if link:
-            break
-    keys = parts.add_items(items[known:])
-    length = known
-    for run in batches(keys, MOST_ITEMS_IN_A_LINK):
-        length += len(run)
-        link = db.execute(
-            "INSERT INTO links (digest, session, parent, items) VALUES (?, ?, ?, ?)",
-            (digests[length], session, link, orjson.dumps(run).decode()),
-        ).lastrowid
-    return link, known
+    session: int
+    items: list[Any]
+    state: "hashlib._Hash"
+    size: int = 0  # in bytes
+
+    def leads_to(self, session: int, items: list[Any]) -> bool:
+        """Only where the two share their items, since comparing copies costs more than hashing them."""
+        length = len(self.items)
+        is_shared = 0 < length <= len(items) and items[length - 1] is self.items[-1]
+        return is_shared and session == self.session and same_json(self.items, items[:length])
+
+    def read_on(self, items: list[Any]) -> None:
+        """In runs, which are hashed off the interpreter lock."""
+        for run in batches(items[len(self.items) :], MOST_ITEMS_IN_A_LINK):
+            self.state.update(lines := b"".join(map(_line, run)))
+            self.size += len(lines)
+        self.items = items
 
 
-def _prefix_digests(session: int, items: list[Any], first: int) -> dict[int, bytes]:
-    """By length, for each prefix longer than `first`. The bulk is hashed in runs, off the interpreter lock."""
-    state = hashlib.sha256(b"%d\n" % session)
-    for run in batches(items[:first], MOST_ITEMS_IN_A_LINK):
-        state.update(b"".join(map(_line, run)))
-    digests = {}
-    for length, item in enumerate(items[first:], first + 1):
-        state.update(_line(item))
-        digests[length] = state.digest()[:DIGEST_BYTES]
-    return digests
+class HistoryWriter:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._hashed: Recent[HashedPrefix] = Recent()
+
+    def add(self, parts: PartWriter, session: int, items: list[Any], *, is_first: bool) -> tuple[int | None, int]:
+        """The link that stands for `items`, and how many of them the session's chain already had.
+
+        Unless it is its thread's first, a history most likely parts from a stored one near its end.
+        """
+        near_the_end = 0 if is_first else max(0, len(items) - MOST_ITEMS_IN_A_LINK)
+        for first in dict.fromkeys((near_the_end, 0)):
+            digests = self._prefix_digests(session, items, first)
+            link, known = _longest_stored(self._db, digests)
+            if link:
+                break
+        keys = parts.add_items(items[known:])
+        length = known
+        for run in batches(keys, MOST_ITEMS_IN_A_LINK):
+            length += len(run)
+            link = self._db.execute(
+                "INSERT INTO links (digest, session, parent, items) VALUES (?, ?, ?, ?)",
+                (digests[length], session, link, orjson.dumps(run).decode()),
+            ).lastrowid
+        return link, known
+
+    def _prefix_digests(self, session: int, items: list[Any], first: int) -> dict[int, bytes]:
+        """By length, for each prefix longer than `first`."""
+        state, digests = self._hash_of(session, items[:first]), {}
+        for length, item in enumerate(items[first:], first + 1):
+            state.update(_line(item))
+            digests[length] = state.digest()[:DIGEST_BYTES]
+        return digests
+
+    def _hash_of(self, session: int, items: list[Any]) -> "hashlib._Hash":
+        prefix = self._hashed.take(lambda earlier: earlier.leads_to(session, items))
+        prefix = prefix or HashedPrefix(session, [], hashlib.sha256(b"%d\n" % session))
+        prefix.read_on(items)
+        if items:
+            self._hashed.keep(prefix, prefix.size)
+        return prefix.state.copy()
 
 
 def _longest_stored(db: sqlite3.Connection, digests: dict[int, bytes]) -> tuple[int | None, int]:

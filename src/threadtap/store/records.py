@@ -10,7 +10,7 @@ import orjson
 
 from threadtap.store.connection import row_of
 from threadtap.store.delta_columns import join_deltas, split_deltas
-from threadtap.store.history import HistoryReader, add_history
+from threadtap.store.history import HistoryReader, HistoryWriter
 from threadtap.store.parts import DICTIONARY, JsonPath, Part, PartReader, PartWriter, hollow
 from threadtap.wire.compression import zstd
 from threadtap.wire.exchange import Exchange
@@ -26,6 +26,7 @@ class Records:
         self._db = db
         self.parts = PartReader(db)
         self._histories = HistoryReader(db, self.parts)
+        self._history_writer = HistoryWriter(db)
         self._bases: dict[int, bytes] = {}
 
     def add(self, exchange: Exchange, key: int, session: int, base: int | None, *, is_first: bool) -> list[Any]:
@@ -37,7 +38,7 @@ class Records:
             request, reply = encoded[name]["request"], encoded[name]["reply"]
             items = (request["body"] or {}).get("input")
             if items and isinstance(items, list):
-                links[name], known = add_history(self._db, parts, session, items, is_first=is_first)
+                links[name], known = self._history_writer.add(parts, session, items, is_first=is_first)
                 request["body"], gained[name] = {**request["body"], "input": None}, items[known:]
             elif items and isinstance(items, str):  # a prompt is searchable however short
                 holes.append(([name, "request", "body", "input"], Part(items)))

@@ -33,7 +33,7 @@ class Echoes:
 
     def blank_body(self, body: JsonObject | None) -> JsonObject | None:
         """Reads an item once, though both sides of an exchange hold it. The bodies must outlive this object's use."""
-        if not body or not isinstance(items := body.get("input"), list):
+        if not self._credentials or not body or not isinstance(items := body.get("input"), list):
             return self.blank(body)
         new = [item for item in items if id(item) not in self._items]
         self._items.update(zip(map(id, new), self.blank(new), strict=True))
