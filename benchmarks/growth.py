@@ -8,9 +8,11 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import aiohttp
 import orjson
+import psutil
 
 from benchmarks.contenders import BIN, CLAUDE_TAP, DIRECT, THREADTAP, started
 from benchmarks.report import figures, target
@@ -125,33 +127,42 @@ def one_thread(turns):
         history, stated = [*history, *output, heard], {RAN: [deed.as_json() for deed in ran]}
 
 
-def cpu_seconds(home, words):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+class Spent(NamedTuple):
+    cpu_seconds: float
+    peak_mb: float
+
+
+def spent_on(home, words):
     environment = os.environ | {"THREADTAP_HOME": str(home), "CODEX_HOME": str(home)}
-    subprocess.run([BIN / "threadtap", *words.split()], env=environment, stdout=subprocess.DEVNULL, check=True)
+    process = psutil.Popen([BIN / "threadtap", *words.split()], env=environment, stdout=subprocess.DEVNULL)
+    before, peak = resource.getrusage(resource.RUSAGE_CHILDREN), 0
+    # Sampled, since the kernel's own peak for a child includes the memory of the process that started it.
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    assert process.returncode == 0
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return Spent(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, peak / MB)
 
 
 def on_both_threads(commands):
-    """Yields each command's CPU time for the long thread, in times that for the short one."""
     with tempfile.TemporaryDirectory() as folder:
         homes = {turns: Path(folder, str(turns)) for turns in (SHORT_THREAD, LONG_THREAD)}
         for turns, home in homes.items():
             with Store.open(home, write=True) as store:
                 store.add_all(one_thread(turns))
         for words in commands:
-            short, long = (cpu_seconds(home, words) for home in homes.values())
-            figures(f"`{words}`", "CPU s", {f"{SHORT_THREAD} exchanges": short, f"{LONG_THREAD:,} exchanges": long})
-            yield long / short
+            spent = {f"{turns:,} exchanges": spent_on(home, words) for turns, home in homes.items()}
+            figures(f"`{words}`", "peak MB", {name: each.peak_mb for name, each in spent.items()})
+            figures(f"`{words}`", "CPU s", {name: each.cpu_seconds for name, each in spent.items()})
+            short, long = spent.values()
+            target("times the CPU, for 6 times the turns", long.cpu_seconds / short.cpu_seconds, 11)
 
 
 async def long_thread():
-    for growth in on_both_threads([*READERS, *(f"export --format {form}" for form in EXPORTS)]):
-        target("times the CPU, for 6 times the turns", growth, 11)
+    on_both_threads([*READERS, *(f"export --format {form}" for form in EXPORTS)])
 
 
 async def long_har():
     """Apart, since it writes gigabytes: a HAR holds each request whole, so its size grows with the square."""
-    for growth in on_both_threads(["export --format har"]):
-        target("times the CPU, for 6 times the turns", growth, 11)
+    on_both_threads(["export --format har"])
