@@ -125,6 +125,9 @@ def test_every_source_agrees(codex, codex_release, records, threadtap, tmp_path,
         compactions = [usage(each.server.reply) for each in stored() if each.turn.request_kind == "compaction"]
         for name, *counts in zip(COUNTS[1:], *compactions, strict=True):
             logged[0][name] -= sum(counts)
+    if model == V2_MODEL and (0, 169) <= codex_release < (0, 177):  # these defer tools without naming them
+        assert tree[3]["version"] == "unknown"
+        logged[3]["version"] = "none"
     rollouts = sorted(codex.sessions.rglob("*.jsonl"))
     for source in ([codex.sessions], rollouts[::-1], *([export] for export in exports)):
         assert tree_story(records("tree", *source)) == (tree if source[0] in exports else logged), source

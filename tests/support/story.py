@@ -42,7 +42,7 @@ class Story:
                 editor.turn(thread, f"Before: {prompt}")
                 regretted = editor.turn(thread, prompt)
                 editor.turn(editor.ask("thread/fork", threadId=thread, **options)["thread"]["id"], "In a fork.")
-                if self.release >= (0, 177):
+                if self.release >= (0, 169):
                     editor.ask("thread/revert", threadId=thread, beforeTurnId=regretted)
                 else:
                     editor.ask("thread/rollback", threadId=thread, numTurns=1)

@@ -66,6 +66,7 @@ class Agent:
     ended_at: float = 0
     events: list[Event] = field(default_factory=list)  # in order; those between two agents hang on the child
     children: list["Agent"] = field(default_factory=list)  # and its reviewers
+    is_started_by_codex: bool = False  # a reviewer, a `/review` or the like, and not a spawned child
 
     @property
     def label(self) -> str:

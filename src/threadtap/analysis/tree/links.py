@@ -164,7 +164,7 @@ class LinkedThreads:
         agent.events.sort(key=lambda event: event.moment)
         times = [*(event.at for event in agent.events), *filter(None, (agent.started_at, agent.ended_at))]
         agent.started_at, agent.ended_at = min(times, default=0), max(times, default=0)
-        if agent.version == "unknown" and not agent.is_reviewer:
+        if agent.version == "unknown" and not agent.is_started_by_codex:  # only a spawn passes a version on
             relatives = [self._parents.get(id(agent), agent), *agent.children]
             agent.version = next((each.version for each in relatives if each.version in ("v1", "v2")), "unknown")
         agent.status = latest_status(agent, last_started_at)

@@ -92,6 +92,7 @@ class ThreadLog:
             agent.version = agent.version if found.surface == "unknown" else found.surface
             self.is_child |= found.agent == "child"
             if self.is_child and not found.spawned:
+                agent.is_started_by_codex = True
                 agent.is_reviewer = turn.subagent_kind == REVIEWER_KIND
                 agent.role = REVIEWER if agent.is_reviewer else turn.subagent_kind
         agent.parent = agent.parent or turn.parent_thread_id
