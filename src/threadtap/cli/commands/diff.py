@@ -66,9 +66,9 @@ def _diff_sessions(old: list[Exchange], new: list[Exchange], side: SideName, ful
     from threadtap.cli.views.diff import diff_lines
 
     found = diff_sessions(old, new, side)
+    if found.not_compared:  # first, since a reader such as `head` may end the command early
+        warn(f"not compared, since a capture does not record it: {', '.join(found.not_compared)}")
     if as_json:
         say_json_lines(change.as_json() for change in found.changes)
     else:
         print_lines(diff_lines([f"session {each[0].session}" for each in (old, new)], found.changes, full))
-    if found.not_compared:
-        warn(f"not compared, since a capture does not record it: {', '.join(found.not_compared)}")
