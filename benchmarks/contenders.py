@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import resource
 import socket
 import subprocess
 import sys
@@ -44,6 +45,10 @@ class Running:
         self.settle()
         self.stop()
         return sum(path.stat().st_size for path in self.home.rglob("*") if path.is_file())
+
+
+def cpu_of_children():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def command(name, port, upstream, home):

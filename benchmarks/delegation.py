@@ -1,14 +1,13 @@
 """What the bridge adds to a delegation in the real Codex, against native V1."""
 
 import contextlib
-import resource
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from benchmarks.contenders import THREADTAP, started
+from benchmarks.contenders import THREADTAP, cpu_of_children, started
 from benchmarks.report import figures, target
 from benchmarks.traffic import CODEX
 from threadtap.codex.v1_settings import settings_to_add
@@ -39,10 +38,6 @@ class Cost:
     proxy_cpu: float
     model_calls: int
     heard: list[str]  # the texts in the root's last request
-
-
-def cpu_of_children():
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def cost(scenario, *, native, websocket):

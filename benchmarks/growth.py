@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import resource
 import subprocess
 import tempfile
 import time
@@ -14,7 +13,7 @@ import aiohttp
 import orjson
 import psutil
 
-from benchmarks.contenders import BIN, CLAUDE_TAP, DIRECT, THREADTAP, started
+from benchmarks.contenders import BIN, CLAUDE_TAP, DIRECT, THREADTAP, cpu_of_children, started
 from benchmarks.report import figures, target
 from benchmarks.traffic import WORDS, Conversation, post
 from threadtap.store.database import Store
@@ -135,14 +134,13 @@ class Spent(NamedTuple):
 def spent_on(home, words):
     environment = os.environ | {"THREADTAP_HOME": str(home), "CODEX_HOME": str(home)}
     process = psutil.Popen([BIN / "threadtap", *words.split()], env=environment, stdout=subprocess.DEVNULL)
-    before, peak = resource.getrusage(resource.RUSAGE_CHILDREN), 0
+    before, peak = cpu_of_children(), 0
     # Sampled, since the kernel's own peak for a child includes the memory of the process that started it.
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)
         time.sleep(0.02)
     assert process.returncode == 0
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return Spent(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, peak / MB)
+    return Spent(cpu_of_children() - before, peak / MB)
 
 
 def on_both_threads(commands):
