@@ -3,7 +3,7 @@ import asyncio
 import signal
 import warnings
 
-from benchmarks import brake, crowd, delegation, growth, ledger, rollouts, routing, speed, viewing
+from benchmarks import brake, crowd, delegation, growth, ledger, recording, rollouts, routing, speed, viewing
 
 ALL = (
     speed.socket_events,
@@ -13,6 +13,7 @@ ALL = (
     crowd.large_sockets,
     speed.first_event,
     speed.sse_events,
+    recording.recording,
     routing.lowering,
     delegation.five_rounds,
     delegation.hundred_rounds,

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 BIN = Path(sys.executable).parent
-DIRECT, MITMDUMP, CLAUDE_TAP, THREADTAP = "direct", "mitmdump", "claude-tap", "threadtap"
+DIRECT, MITMDUMP, CLAUDE_TAP, THREADTAP, RELEASED = "direct", "mitmdump", "claude-tap", "threadtap", "release 0.1"
 
 
 @dataclass
@@ -62,17 +62,18 @@ def command(name, port, upstream, home):
         quiet = [f"--tap-no-{feature}" for feature in ("launch", "live", "open", "update-check")]
         where = ["--tap-host", "127.0.0.1", "--tap-port", port, "--tap-target", target, "--tap-output-dir", home]
         return [os.environ["CLAUDE_TAP"], "--tap-client", "codex", *quiet, *where]
-    return [sys.executable, "-m", "threadtap", "serve", "--port", port, "--upstream", f"{target}/v1"]
+    program = [os.environ["RELEASED_THREADTAP"]] if name == RELEASED else [sys.executable, "-m", "threadtap"]
+    return [*program, "serve", "--port", port, "--upstream", f"{target}/v1"]
 
 
 @contextlib.contextmanager
-def started(name, upstream=None):
+def started(name, upstream=None, options=()):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as home:
         environment = {"PATH": os.environ["PATH"], "HOME": home, "THREADTAP_HOME": home, "CODEX_HOME": home}
         environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
-        words = list(map(str, command(name, port, upstream, home)))
+        words = [*map(str, command(name, port, upstream, home)), *options]
         process = psutil.Popen(words, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         running = Running(port, process, Path(home))
         try:

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from threadtap.analysis.classify import classify, classify_all
-from threadtap.analysis.wording import describe
+from threadtap.analysis.wording import log_line
 from threadtap.wire.exchange import Exchange, Reply, Request, Side
 from threadtap.wire.items import message
 from threadtap.wire.jsondata import to_json
@@ -132,6 +132,16 @@ def test_a_renamed_namespace_is_known_and_an_mcp_tool_is_not():
 def test_one_line_names_the_surface_and_holds_no_content(real_traffic):
     first = real_traffic("v2-lite").exchanges[0]
     expected = "/root gpt-5.6-sol | v2 lite, 3 encrypted markers | spawn: encrypted, direct | completed in "
-    assert describe(first).startswith(f"{first.id[:8]} {expected}")
+    assert log_line(first).startswith(f"{first.id[:8]} {expected}")
     other = Exchange("e1", "s1", 0, Side(Request("GET", "http://h/v1/models?key=x"), Reply(200)), cut_short="a\nb")
-    assert describe(other) == "e1 GET http://h/v1/models | cut off: a b"
+    assert log_line(other) == "e1 GET http://h/v1/models | cut off: a b"
+
+
+def test_a_log_line_names_the_surface_only_as_a_turn_begins_and_with_a_spawn(real_traffic):
+    calls = sorted(real_traffic("v2-lite").exchanges, key=lambda each: (each.turn.parent_thread_id, each.started_at))
+    spawn, wait, *_, child = map(log_line, calls)
+    assert "| v2 lite" in spawn
+    assert "| task: encrypted" in child
+    assert re.fullmatch(r"\w+ /root gpt-5.6-sol \| completed in .* s \| [\d,]+ tokens in .* out", wait)
+    spawning_later = replace(calls[1], client=Side(calls[1].client.request, calls[0].client.reply))
+    assert "| spawn: encrypted, direct" in log_line(spawning_later)

@@ -11,7 +11,8 @@ from threadtap.analysis.tokens import masked, masked_text
 from threadtap.text import counted
 from threadtap.wire.events import INTERRUPTED
 from threadtap.wire.exchange import Exchange, Origin, header, named_agent
-from threadtap.wire.items import read_mail, text_of
+from threadtap.wire.history import Item
+from threadtap.wire.items import raw_input, read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, embedded_object
 from threadtap.wire.phrases import MARKS
 from threadtap.wire.routed_items import words_in
@@ -74,14 +75,22 @@ def value_text(value: object) -> str:
     return masked_text(value if isinstance(value, str) else orjson.dumps(value).decode())
 
 
-def describe(exchange: Exchange, judge: Callable[[Exchange], Classification] = classify) -> str:
+def log_line(exchange: Exchange) -> str:
+    """For a running proxy. To classify a call is to read its whole history, so only a turn's start and a spawn are."""
+    latest = [Item(item) for item in as_objects(raw_input(exchange.client.request.body)[-1:])]
+    said = [Item(item) for item in (exchange.model_side or exchange.client).reply.output]
+    goes_on = any(item.kind == "output" for item in latest)
+    spawns = any(item.names_spawn for item in said)
+    return describe(exchange, classify if spawns or not goes_on else None)
+
+
+def describe(exchange: Exchange, judge: Callable[[Exchange], Classification] | None) -> str:
     """In one line. It holds no prompt or token, but names that the traffic chose: pass it through `inert`."""
     request, turn, tokens = exchange.client.request, exchange.turn, exchange.tokens
     agent = label_of(named_agent(request) or turn.thread_id) if turn.parent_thread_id else ROOT
     if request.body is None:
         subject = f"{request.method} {request.url.partition('?')[0]}"
-    elif exchange.local:
-        # A script can take thousands of bridge steps, and to classify one is to read its whole history.
+    elif exchange.local or judge is None:
         subject = f"{agent} {exchange.model}"
     else:
         subject = headline(judge(exchange), agent if turn.thread_id else "")

@@ -21,7 +21,7 @@ from threadtap.wire.exchange import Exchange
 from threadtap.wire.exchange_json import SIDES, exchange_from_json, exchange_to_json
 from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.phrases import TITLE_PROMPT
-from threadtap.wire.usage import LARGEST_COUNT
+from threadtap.wire.usage import LARGEST_COUNT, is_mere_delta
 
 LONGEST_BASE_CHAIN = 32  # how many heads a reader may have to open to reach one
 BASE_BYTES = 64 << 10  # how much of a head serves as a base; part of the format
@@ -128,7 +128,7 @@ def split_deltas(events: list[JsonObject]) -> tuple[list[JsonObject], list[Run]]
     position = 0
     for names, alike in groupby(events, key=tuple):
         group = list(alike)
-        if "delta" in names and "usage" not in names:  # Anthropic's `message_delta` has the final counts
+        if is_mere_delta(names):
             runs.append((position, names, list(zip(*map(dict.values, group), strict=True))))
         else:
             others += group

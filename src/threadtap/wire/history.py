@@ -94,6 +94,12 @@ class Item:
         return self.json.get("type") in TOOL_LIST_ITEMS
 
     @property
+    def names_spawn(self) -> bool:
+        """Whether it calls `spawn_agent`, or is a script that may."""
+        tools = [self.agent_call.tool] if self.agent_call else [tool for _, tool in self.nested]
+        return "spawn_agent" in tools
+
+    @property
     def is_task(self) -> bool:
         return self.mail is not None and self.mail.kind in phrases.TASK_KINDS
 

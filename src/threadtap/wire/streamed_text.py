@@ -32,10 +32,13 @@ def substitute(
 def streamed_texts(events: Sequence[JsonObject]) -> list[list[Piece]]:
     """The pieces of each text, in order. Several texts can be under way at once."""
     texts: defaultdict[tuple[str, ...], list[Piece]] = defaultdict(list)
+    latest_fields: list[Any] = []
     for position, event in enumerate(events):
         if isinstance(delta := event.get("delta"), str):
-            place = tuple([str(event.get(name)) for name in PLACE_FIELDS])
-            texts[place].append(Piece(position, ("delta",), delta))
+            # Thousands of deltas in a row belong to one text, which is looked up once for them all.
+            if (fields := list(map(event.get, PLACE_FIELDS))) != latest_fields:
+                latest_fields, pieces = fields, texts[tuple(map(str, fields))]
+            pieces.append(Piece(position, ("delta",), delta))
         elif delta or "choices" in event:
             for place, path, text in _nested_pieces(event, (), ()):
                 texts[place].append(Piece(position, path, text))

@@ -5,8 +5,9 @@ theirs. They also differ in what a count includes. Here the input always include
 those of reasoning, so that the two add up to what the provider bills.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, embedded_object, lookup
 
@@ -63,13 +64,18 @@ class Served:
 
 def read_tokens(events: Sequence[JsonObject], text: str = "") -> Tokens | None:
     """From a reply in any of the APIs: its events, or the text of one that was not streamed. None if it states none."""
-    for event in reversed(events or [embedded_object(text)]):
+    for event in filterfalse(is_mere_delta, reversed(events or [embedded_object(text)])):
         counts = stated_counts(event)
         if counts and event.get("type") == "message_delta":
             counts = _with_opening_counts(counts, events)
         if counts and (tokens := _tokens(counts)):
             return tokens
     return None
+
+
+def is_mere_delta(fields: Container[str]) -> bool:
+    """Whether an event with these fields only spells out a text. Anthropic's `message_delta` has the final counts."""
+    return "delta" in fields and "usage" not in fields
 
 
 def read_served(events: Sequence[JsonObject], text: str = "") -> Served:

@@ -48,7 +48,7 @@ def serve(
     from threadtap.always_on.service import managers_socket
     from threadtap.always_on.serving import Serving, check_free, check_port, setup_to_serve
     from threadtap.always_on.setup import saved_options
-    from threadtap.analysis.wording import describe
+    from threadtap.analysis.wording import log_line
     from threadtap.brake.limits import Limits
     from threadtap.cli.views.serve_advice import print_advice
     from threadtap.providers.routes import Routes
@@ -95,7 +95,7 @@ def serve(
         def watch(exchange: "Exchange") -> None:
             serving.note(exchange)
             if not quiet and not exchange.is_routine:
-                log.info(describe(exchange))
+                log.info(log_line(exchange))
 
         wait_for_signal = stack.enter_context(stopping_signals())
         sink = stack.enter_context(keeping(options.keep, watch))

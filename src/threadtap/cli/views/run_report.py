@@ -9,7 +9,7 @@ from collections import defaultdict
 from threadtap.analysis.session import Session
 from threadtap.analysis.tree import bring_up_to_date, roots_of
 from threadtap.analysis.usage import Charge, Totals
-from threadtap.analysis.wording import describe
+from threadtap.analysis.wording import log_line
 from threadtap.cli.proxy_options import Keep
 from threadtap.cli.terminal import say
 from threadtap.cli.views.lines import print_lines
@@ -44,7 +44,7 @@ class RunReport:
             self._charges[exchange.session].append(Charge.of(exchange))
         self._meters = exchange.meters or self._meters
         if self._keep is Keep.everything and not exchange.is_routine:
-            _log(describe(exchange))
+            _log(log_line(exchange))
 
     def notice(self, record: logging.LogRecord) -> None:
         text = record.getMessage()
