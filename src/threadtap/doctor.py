@@ -13,6 +13,7 @@ from threadtap.codex.environment import codex_variables, users_ca
 from threadtap.codex.launch import UsersCodex
 from threadtap.codex.v1_settings import V1_SETTINGS, settings_to_add
 from threadtap.errors import Finding, ThreadtapError
+from threadtap.folders import data_folder
 from threadtap.lab.demo import rehearse, v2_model
 from threadtap.log import Handler, sent_to
 from threadtap.prices import Prices
@@ -20,7 +21,6 @@ from threadtap.providers.routes_file import load_routes
 from threadtap.proxy.routing.checkup import check_routes
 from threadtap.proxy.routing.client import ProviderClient
 from threadtap.proxy.upstream import read_ca
-from threadtap.store.connection import default_home
 from threadtap.store.database import Store
 from threadtap.wire.credentials import public_url
 from threadtap.wire.jsondata import as_text, lookup
@@ -153,7 +153,7 @@ def _limits(named: Path | None) -> Finding:
 def _store() -> Finding:
     try:
         with Store.open(write=True):
-            return Finding("store", f"captures go to {default_home()}")
+            return Finding("store", f"captures go to {data_folder()}")
     except ThreadtapError as error:
         return Finding("store", str(error), "Set THREADTAP_HOME to a folder of your own, or run with --keep nothing.")
 

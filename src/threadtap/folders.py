@@ -1,4 +1,4 @@
-"""Where threadtap keeps its settings, and how it writes them."""
+"""Where threadtap keeps its settings and captures, and how it reads and writes a file of settings."""
 
 import io
 import os
@@ -25,6 +25,15 @@ def config_folder() -> Path:
     import platformdirs
 
     return platformdirs.user_config_path("threadtap", appauthor=False)
+
+
+def data_folder() -> Path:
+    """Of the captures, and of all that is derived from them."""
+    if os.environ.get("THREADTAP_HOME"):
+        return config_folder()
+    import platformdirs
+
+    return platformdirs.user_data_path("threadtap", appauthor=False)
 
 
 def content_of(path: Path) -> bytes | None:

@@ -1,13 +1,16 @@
 """Text for people: made harmless, shortened and counted. And the ages that they write."""
 
 import re
+import sys
 from collections.abc import Iterable
+from datetime import datetime
 
 from threadtap.errors import ThreadtapError
 
 # C0 and C1 controls except tab and newline, and the marks that reorder text.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 AGE = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)\s*(h|hours?|d|days?|w|weeks?)\s*", re.I)
+LATEST_TIME = 1e11  # within what every date library can show
 SECONDS = {"h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -18,6 +21,15 @@ def inert(text: str) -> str:
 
 def clipped(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[:longest]}…"
+
+
+def in_a_line(text: str, longest: int = sys.maxsize) -> str:
+    return clipped(" ".join(text.split()), longest)
+
+
+def clock(seconds: float) -> str:
+    """Local time; empty where a file has no time, or an impossible one."""
+    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}" if 0 < seconds < LATEST_TIME else ""
 
 
 def counted(number: int, noun: str) -> str:

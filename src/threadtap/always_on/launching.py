@@ -13,13 +13,14 @@ from threadtap.always_on.models import catalog_for, settings_for
 from threadtap.always_on.setup import Options
 from threadtap.brake.limits import users_limits
 from threadtap.codex.catalog import SETTING, users_catalog, write_catalog
-from threadtap.codex.environment import LOOPBACK, forwarded_url, needs_localhost, users_ca
+from threadtap.codex.environment import forwarded_url, needs_localhost, users_ca
 from threadtap.codex.launch import UsersCodex
 from threadtap.errors import ThreadtapError
 from threadtap.providers.routes import Routes
 from threadtap.proxy.master import running_proxy
 from threadtap.proxy.settings import ProxySettings
 from threadtap.transforms import load_transform
+from threadtap.wire.addresses import LOOPBACK
 from threadtap.wire.exchange import Sink
 
 

@@ -15,7 +15,7 @@ from threadtap.codex.catalog import SETTING, catalog_path
 from threadtap.codex.config import config_path
 from threadtap.codex.config_file import ConfigChanges, ConfigFile, Settings, recorded_changes
 from threadtap.codex.destination import API_URL, LOCAL_PORTS
-from threadtap.codex.environment import LOOPBACK, dotenv_path, reaches_loopback
+from threadtap.codex.environment import dotenv_path, reaches_loopback
 from threadtap.codex.launch import UsersCodex
 from threadtap.codex.release import BASE_URL_SETTING, codex_release
 from threadtap.codex.toml_edits import Key
@@ -23,6 +23,7 @@ from threadtap.errors import ThreadtapError
 from threadtap.log import log
 from threadtap.providers.routes import Routes
 from threadtap.proxy.upstream import read_upstream
+from threadtap.wire.addresses import LOOPBACK
 from threadtap.wire.credentials import public_url
 
 

@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from threadtap.always_on.service import installed_service
-from threadtap.codex.environment import LOOPBACK
 from threadtap.proxy.settings import STATUS_PATH
+from threadtap.wire.addresses import LOOPBACK
 
 ANSWER_SECONDS = 5
 LONGEST_ANSWER = 1 << 20

@@ -17,10 +17,11 @@ import time
 from pathlib import Path
 
 from threadtap.codex.config import codex_home
-from threadtap.codex.environment import LOOPBACK
 from threadtap.errors import ThreadtapError
 from threadtap.folders import config_folder, content_of, replace_file
 from threadtap.log import log
+from threadtap.text import in_a_line
+from threadtap.wire.addresses import LOOPBACK
 
 # -P keeps a module in the service's working folder from being taken for ours.
 ARGUMENTS = ("-P", "-m", "threadtap", "serve", "--quiet")
@@ -228,7 +229,7 @@ def _run(*command: str) -> str:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ThreadtapError(f"`{' '.join(command)}` failed: {error}") from None
     if done.returncode:
-        reason = " ".join(done.stderr.split()) or f"exit code {done.returncode}"
+        reason = in_a_line(done.stderr) or f"exit code {done.returncode}"
         raise ThreadtapError(f"`{' '.join(command)}` failed: {reason}")
     return done.stdout
 

@@ -15,11 +15,11 @@ import msgspec
 from threadtap.always_on.logins import SavedLogin
 from threadtap.codex.config import codex_home
 from threadtap.codex.destination import Destination
-from threadtap.codex.environment import LOOPBACK
 from threadtap.errors import ThreadtapError
 from threadtap.folders import as_saved, config_folder, dotenv_lines, read_saved
 from threadtap.providers.routes import Routes
 from threadtap.store.retention import Retention
+from threadtap.wire.addresses import LOOPBACK
 from threadtap.wire.credentials import public_url
 from threadtap.wire.exchange import Mode
 

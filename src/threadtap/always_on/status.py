@@ -21,17 +21,17 @@ from threadtap.codex.destination import chosen_provider, provider_table
 from threadtap.codex.environment import reaches_loopback
 from threadtap.codex.launch import UsersCodex
 from threadtap.errors import ThreadtapError
-from threadtap.folders import content_of
+from threadtap.folders import content_of, data_folder
 from threadtap.ledger.database import Ledger
 from threadtap.ledger.plan import latest_meters
 from threadtap.ledger.selection import Selection
 from threadtap.log import collected
 from threadtap.providers.routes import Routes
-from threadtap.store.connection import default_home
 from threadtap.store.database import Store
 from threadtap.store.live import Losses, recent_losses
 from threadtap.store.retention import store_bytes
 from threadtap.text import counted, sized
+from threadtap.wire.addresses import LOOPBACK
 from threadtap.wire.credentials import public_url
 from threadtap.wire.exchange import Mode
 from threadtap.wire.jsondata import JsonObject, as_text
@@ -149,7 +149,7 @@ def dead_proxy(codex_url: str, setup: Setup | None, proxy: ProxyState | None) ->
         service = installed_service()
         start = f"Run `{service.restart_command}` and see {service.log}" if service else "Start `threadtap serve`"
         return Problem("not-answering", summary, f"{start}, or run `threadtap disable`.", stops_codex=True)
-    if port < FIRST_USER_PORT or is_listening(port, "localhost" if "//localhost" in codex_url else "127.0.0.1"):
+    if port < FIRST_USER_PORT or is_listening(port, "localhost" if "//localhost" in codex_url else LOOPBACK):
         return None
     fix = f"Start what belongs there, such as `threadtap serve --port {port} --upstream URL`, or correct that address."
     return Problem("not-answering", summary, fix, stops_codex=True)
@@ -168,7 +168,7 @@ def _lost_captures(losses: Losses) -> Iterator[Problem]:
         latest = time.strftime("%Y-%m-%d at %H:%M", time.localtime(losses.latest_at))
         summary = f"The proxy has lost {counted(losses.count, 'capture')}, the latest on {latest}."
         yield Problem("lost-captures", summary, "Its log has the cause, such as a full disk.")
-    elif (home := default_home()).exists() and not os.access(home, os.W_OK):  # where no proxy can leave a note
+    elif (home := data_folder()).exists() and not os.access(home, os.W_OK):  # where no proxy can leave a note
         yield Problem("lost-captures", f"Captures are lost, since {home} is read-only.", "Make it writable.")
 
 

@@ -18,7 +18,7 @@ from threadtap.analysis.tool_calls import ToolCall
 from threadtap.analysis.tree import roots_of
 from threadtap.codex.config import codex_home
 from threadtap.formats.live_rollouts import LiveRollouts
-from threadtap.text import clipped
+from threadtap.text import in_a_line
 from threadtap.translate.bridge import cells
 from threadtap.wire import phrases
 from threadtap.wire.exchange import Exchange
@@ -292,4 +292,4 @@ def _refused(output: str) -> str:
 
 
 def _reason(output: str) -> str:
-    return clipped(" ".join(output[: 2 * LONGEST_REASON].split()), LONGEST_REASON)
+    return in_a_line(output[: 2 * LONGEST_REASON], LONGEST_REASON)

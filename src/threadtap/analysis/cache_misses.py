@@ -32,15 +32,11 @@ def find_misses(calls: Sequence[Exchange]) -> Iterator[tuple[Exchange, int, Caus
             yield now, lost, *_cause(before, now)
 
 
-def sent_body(exchange: Exchange) -> JsonObject:
-    return (exchange.model_side or exchange.client).request.body or {}
-
-
 def _cause(before: Exchange, now: Exchange) -> tuple[Cause, str]:
     """The earliest change in the prompt is the one that counts."""
     if str(before.model) != str(now.model):
         return "model", f"{before.model} became {now.model}"
-    old_body, new_body = sent_body(before), sent_body(now)
+    old_body, new_body = before.model_body, now.model_body
     old, new = raw_input(old_body), raw_input(new_body)
     index = _first_change(old, new)
     has_new_summary = index is not None and _summaries(new[index:]) not in ([], _summaries(old[index:]))

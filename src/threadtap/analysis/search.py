@@ -92,7 +92,7 @@ def texts_of(session: Session) -> list[Hit]:
 
 
 def _setup_of(call: Call) -> list[JsonObject]:
-    body = (call.exchange.model_side or call.exchange.client).request.body or {}
+    body = call.exchange.model_body
     instructions = [{"type": "instructions", "content": body["instructions"]}] if body.get("instructions") else []
     return [*instructions, *as_objects(body.get("tools"))]
 

@@ -94,7 +94,7 @@ def _profile(session: Session, side: SideName, prices: Prices) -> Profile:
     by_children = [each for each in turns if each.turn.thread_id in spawned]
     for whose, own in (("", by_roots), (OF_CHILD, by_children)):
         if own and own[0].transport != "rollout":
-            body = ((own[0].model_side if side is SideName.server else None) or own[0].client).request.body or {}
+            body = own[0].model_body if side is SideName.server else own[0].client.request.body or {}
             profile.has_hidden_text |= own[0].redacted and bool(TEXT_PLACEHOLDER.search(str(body)))
             profile.facts["tool", whose] = _of(whose, tools_by_name(body))
             profile.facts["instructions", whose] = _of(whose, _instructions(body))

@@ -10,6 +10,7 @@ from threadtap.wire.history import Item
 from threadtap.wire.jsondata import JsonObject, as_text, embedded_object
 from threadtap.wire.phrases import SCRIPT_RUNNING
 from threadtap.wire.tool_actions import ToolAction, recorded_actions
+from threadtap.wire.tools import qualified_name
 
 
 @dataclass(slots=True)
@@ -23,8 +24,8 @@ class ToolCall:
 
     @property
     def name(self) -> str:
-        name = self.item.name or as_text(self.item.json.get("type")).removesuffix("_call")
-        return ".".join(filter(None, (as_text(self.item.json.get("namespace")), name))).removeprefix("functions.")
+        name = qualified_name(self.item.json) or as_text(self.item.json.get("type")).removesuffix("_call")
+        return name.removeprefix("functions.")
 
     @property
     def arguments(self) -> JsonObject:

@@ -8,6 +8,7 @@ from statistics import median
 from threadtap.analysis.wording import outcome
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.history import Item
+from threadtap.wire.tools import qualified_name
 
 NO_CALL = "none"
 
@@ -60,9 +61,8 @@ def is_encrypted(call: Item) -> bool:
 
 def form_of(call: Item) -> str:
     """Its type and its tool, with the agent tools that a script names."""
-    tool = ".".join(filter(None, (str(call.json.get("namespace") or ""), call.name)))
     nested = ", ".join(name for _, name in call.nested)
-    return f"{call.json.get('type')} {tool}".strip() + (f" ({nested})" if nested else "")
+    return f"{call.json.get('type')} {qualified_name(call.json)}".strip() + (f" ({nested})" if nested else "")
 
 
 def _counts(outcomes: Iterable[str]) -> list[str]:

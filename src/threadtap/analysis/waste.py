@@ -13,7 +13,7 @@ from typing import Literal
 import orjson
 
 from threadtap.analysis.agents import Agent, all_agents
-from threadtap.analysis.cache_misses import Cause, find_misses, sent_body
+from threadtap.analysis.cache_misses import Cause, find_misses
 from threadtap.analysis.calls import Call
 from threadtap.analysis.endings import explain_endings
 from threadtap.analysis.session import Session, Thread
@@ -25,10 +25,9 @@ from threadtap.wire.history import Item
 from threadtap.wire.items import raw_input
 from threadtap.wire.jsondata import embedded_object
 from threadtap.wire.placeholders import original_length
-from threadtap.wire.usage import Tokens
+from threadtap.wire.usage import BYTES_PER_TOKEN, Tokens
 
 WasteKind = Literal["unreceived_answer", "cut_off", "retried", "inherited_history", "repeated", "polling", "orphaned"]
-BYTES_PER_TOKEN = 4  # only where a request's other parts are missing
 FEWEST_REPEATS = 5
 PICTURE = re.compile(r'"image_url":"[^"]*"')
 BYTES_OF_A_PICTURE = 4_000  # as many tokens as about this much text, whatever its size
@@ -119,7 +118,7 @@ def _inherited_history(agent: Agent, calls: Sequence[Call]) -> Iterator[Finding]
     if not heirs:
         return
     first, counts = heirs[0]
-    body = sent_body(first)
+    body = first.model_body
     per_byte = counts.input / _size([body.get("instructions"), body.get("tools"), raw_input(body)])
     if first.transport == "rollout":
         per_byte = min(per_byte, 1 / BYTES_PER_TOKEN)

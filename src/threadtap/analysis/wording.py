@@ -8,7 +8,7 @@ import orjson
 from threadtap.analysis.agents import ROOT, SHORT_ID, Agent, label_of
 from threadtap.analysis.classify import Classification, classify
 from threadtap.analysis.tokens import masked, masked_text
-from threadtap.text import counted
+from threadtap.text import counted, in_a_line
 from threadtap.wire.events import INTERRUPTED
 from threadtap.wire.exchange import Exchange, Origin, header, named_agent
 from threadtap.wire.history import Item
@@ -16,7 +16,7 @@ from threadtap.wire.items import raw_input, read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, embedded_object
 from threadtap.wire.phrases import MARKS
 from threadtap.wire.routed_items import words_in
-from threadtap.wire.tools import TOOL_LIST_ITEMS, members, parameters_of
+from threadtap.wire.tools import TOOL_LIST_ITEMS, members, parameters_of, qualified_name
 
 BOOKKEEPING = ("id", MARKS)
 RELEASE = re.compile(r"[^/]*/(\d\S*)")  # in a user agent
@@ -31,7 +31,7 @@ def item_title(item: JsonObject) -> str:
         return f"{kind}, as kept for a route's provider"
     if kind == "message":
         return f"{as_text(item.get('role'))} message".strip()
-    return f"{kind} {'.'.join(filter(None, (as_text(item.get('namespace')), as_text(item.get('name')))))}".strip()
+    return f"{kind} {qualified_name(item)}".strip()
 
 
 def item_text(item: JsonObject) -> str:
@@ -78,7 +78,7 @@ def value_text(value: object) -> str:
 def log_line(exchange: Exchange) -> str:
     """For a running proxy. To classify a call is to read its whole history, so only a turn's start and a spawn are."""
     latest = [Item(item) for item in as_objects(raw_input(exchange.client.request.body)[-1:])]
-    said = [Item(item) for item in (exchange.model_side or exchange.client).reply.output]
+    said = [Item(item) for item in exchange.model_reply.output]
     goes_on = any(item.kind == "output" for item in latest)
     spawns = any(item.names_spawn for item in said)
     return describe(exchange, classify if spawns or not goes_on else None)
@@ -97,7 +97,7 @@ def describe(exchange: Exchange, judge: Callable[[Exchange], Classification] | N
     timing = "" if exchange.duration_ms is None else f" in {exchange.duration_ms / 1000:.2f} s"
     counts = f"{tokens.input:,} tokens in ({tokens.cached:,} cached), {tokens.output:,} out" if tokens else ""
     parts = (subject, treatment(exchange.origin, exchange.transforms), outcome(exchange) + timing, counts)
-    return " ".join(f"{exchange.id[:SHORT_ID]} {' | '.join(filter(None, parts))}".split())
+    return in_a_line(f"{exchange.id[:SHORT_ID]} {' | '.join(filter(None, parts))}")
 
 
 def headline(found: Classification, agent: str = "") -> str:

@@ -33,12 +33,11 @@ from threadtap.prices import Prices
 from threadtap.store.database import Store
 from threadtap.wire.exchange import Exchange, Model, header
 from threadtap.wire.meters import SAME_RESET_SECONDS, meters_in_events
-from threadtap.wire.usage import Tokens
+from threadtap.wire.usage import BYTES_PER_TOKEN, Tokens
 
 Verdict = Refusal | Literal["go", "wait"]
 MOST_WATCHED = 2000
 UNSTATED_WINDOW_MINUTES = 300
-BYTES_PER_TOKEN = 4
 STORE_COUNTED = "store counted"
 
 
@@ -101,7 +100,7 @@ class Brake:
             if (ordered := self.order_on(call)) != "go":
                 return ordered
             if member.task and limits.agent.repeats and not call.is_compaction:
-                prompts.count_round(counts, member, (sent.model_side or sent.client).request.body)
+                prompts.count_round(counts, member, sent.model_body)
             now = time.time()
             allowances = verdicts.allowances(counts, limits, payer, now).values()
             tallies = [Tally(tally.key, now, tally.since, allowed=allowed) for tally, allowed in allowances]

@@ -28,8 +28,7 @@ import msgspec
 
 from threadtap.analysis.usage import COST_DIGITS
 from threadtap.brake.limits import Allowance
-from threadtap.folders import replace_file
-from threadtap.store.connection import default_home
+from threadtap.folders import data_folder, replace_file
 from threadtap.wire.meters import Meter
 
 KEPT_SECONDS = 7 * 86_400
@@ -129,7 +128,7 @@ def key_of(*names: object) -> str:
 
 
 def brake_folder() -> Path:
-    return default_home() / "brake"
+    return data_folder() / "brake"
 
 
 def today(at: float) -> Tally:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import filterfalse
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -22,7 +22,7 @@ from threadtap.brake.counts import EVERYONE, Counts, Order, brake_folder
 from threadtap.brake.verdicts import Gauge, order_key
 from threadtap.codex.config import codex_home
 from threadtap.formats.at_work import CodexNow
-from threadtap.ledger.selection import project_of
+from threadtap.ledger.selection import project_name, project_of
 from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.meters import Meter
 
@@ -64,7 +64,7 @@ class AgentNow(msgspec.Struct):
 
     @property
     def project_name(self) -> str:
-        return PurePath(self.project or "").name or "unknown project"
+        return project_name(self.project) or "unknown project"
 
     @property
     def activity(self) -> str:

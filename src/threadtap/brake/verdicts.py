@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from threadtap.analysis.tree import DEEPEST
 from threadtap.analysis.usage import dollars
 from threadtap.brake.counts import EVERYONE, Counts, Member, Order, Tally, Team, Window, today
 from threadtap.brake.limits import Allowance, Limits
@@ -11,7 +12,6 @@ from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.metadata import UUID
 from threadtap.wire.meters import window_name
 
-DEEPEST = 64  # a request can claim any parent, even its own child
 SPENDERS = {"prompt": "this prompt", "agent": "this agent's task", "day": "today"}
 FOR_THE_PARENT = {
     "agent": "Go on with what it has done so far, or give it a smaller task.",

@@ -13,7 +13,7 @@ from threadtap.brake.counts import Counts, Member, Tally
 from threadtap.brake.limits import Limits
 from threadtap.brake.now import AgentNow
 from threadtap.brake.verdicts import Payer, all_gauges, gauges, order_for
-from threadtap.text import clipped
+from threadtap.text import in_a_line
 from threadtap.wire.credentials import credentials_of
 from threadtap.wire.events import output_items
 from threadtap.wire.exchange import Exchange, Request, named_agent
@@ -74,7 +74,7 @@ class Watched:
     def gets(self, ended: Exchange) -> None:
         if ended.id != self.latest or ended.kind == "bridge_step":
             return
-        row, reply = self.row, (ended.model_side or ended.client).reply
+        row, reply = self.row, ended.model_reply
         row.at, row.cause = time.time(), ended.stop_cause or None
         calls = [item for item in output_items(reply.events) if "call_id" in item]
         if calls and ended.ending == "completed":
@@ -88,8 +88,8 @@ class Watched:
         """`calling` says what its open call is doing, if it has one."""
         if not self.is_fit_to_show:
             known = KnownSecrets({*secrets, *credentials_of(self.sender)}, and_logins=True)
-            self.row.task = _in_a_line(self.row.task or "", known) or None
-            self.row.doing = _in_a_line(self.row.doing, known)
+            self.row.task = _fit_to_show(self.row.task or "", known) or None
+            self.row.doing = _fit_to_show(self.row.doing, known)
             self.is_fit_to_show = True
         row = msgspec.structs.replace(self.row, is_calling=bool(calling), doing=calling or self.row.doing)
         if row.doing or row.cause:
@@ -119,5 +119,5 @@ def total_key(key: str) -> str:
     return f"total {key}"
 
 
-def _in_a_line(text: str, secrets: KnownSecrets) -> str:
-    return clipped(" ".join(masked_text(secrets.blank(text)).split()), SHOWN_CHARACTERS)
+def _fit_to_show(text: str, secrets: KnownSecrets) -> str:
+    return in_a_line(masked_text(secrets.blank(text)), SHOWN_CHARACTERS)

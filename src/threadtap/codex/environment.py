@@ -17,10 +17,10 @@ from threadtap.codex.toml_edits import MARK
 from threadtap.errors import ThreadtapError
 from threadtap.folders import dotenv_lines
 from threadtap.log import log
+from threadtap.wire.addresses import LOOPBACK
 from threadtap.wire.jsondata import JsonObject, as_object, to_json
 
 Variables = Mapping[str, str]
-LOOPBACK = "127.0.0.1"
 EXTRA_CA = "CODEX_CA_CERTIFICATE"
 POLICY = "shell_environment_policy"
 # As the last line of `.env`, this adds to the list that Codex has by then, from that file or from any shell.

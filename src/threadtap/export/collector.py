@@ -26,12 +26,12 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 from threadtap.errors import ThreadtapError
 from threadtap.export.otlp import CLIENT, SCOPE, Span, nanoseconds, resource, stated
 from threadtap.log import log
-from threadtap.text import clipped
+from threadtap.text import in_a_line
+from threadtap.wire.addresses import THIS_MACHINE
 from threadtap.wire.credentials import WITHHELD, credentials_of, public_url
 from threadtap.wire.exchange import Request
 
 TRACES_PATH = "/v1/traces"
-THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 MOST_SPANS, MOST_CHARACTERS = 512, 1_000_000  # in one request; many collectors refuse more than 4 MiB
 LONGEST_REASON = 300
 # Each variable of headers, with those that name the collector that it is for. The first that is set counts.
@@ -92,7 +92,7 @@ class _WatchedSession(requests.Session):
         headers = tuple((name, str(value)) for name, value in response.request.headers.items())
         for credential in credentials_of(Request(url=str(response.request.url), headers=headers)):
             self.fault = self.fault.replace(credential, WITHHELD)
-        self.fault = clipped(" ".join(self.fault.split()), LONGEST_REASON)
+        self.fault = in_a_line(self.fault, LONGEST_REASON)
         return response
 
 

@@ -22,7 +22,7 @@ from threadtap.ledger.selection import Selection
 from threadtap.ledger.sums import Accounts, AgentUsage, in_all
 from threadtap.prices import Prices
 from threadtap.redaction import Include
-from threadtap.text import clipped
+from threadtap.text import clipped, in_a_line
 from threadtap.wire.credentials import SecretsNote
 from threadtap.wire.exchange import Exchange, Side, header
 from threadtap.wire.placeholders import TEXT_PLACEHOLDER, read_redacted_text
@@ -278,7 +278,7 @@ def _gist(event: Event) -> str:
 
 def _label(text: str) -> str:
     """Mermaid's entity codes, for all that could be its syntax."""
-    line = clipped(" ".join(text.split()), LONGEST_LABEL)
+    line = in_a_line(text, LONGEST_LABEL)
     return re.sub(r"[^\w ,./*?!…-]", lambda found: f"#{ord(found[0])};", line)
 
 
@@ -319,7 +319,7 @@ def _shortened(text: str) -> str:
 
 def code(value: object) -> str:
     """Only a code span keeps a tracker from making links, mentions and markup of a text."""
-    text = " ".join(str(value).split())
+    text = in_a_line(str(value))
     ticks = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     padded = f" {text} " if "`" in text else text
     return f"{ticks}{padded}{ticks}" if text else ""

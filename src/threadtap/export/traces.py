@@ -156,8 +156,7 @@ def _agent_span(own: _Invocation, parent: _Invocation | None, steps: Sequence[Sp
 def _chat_span(own: _Invocation, call: Call) -> Span:
     """Its input is only what the request added, so that a trace grows no faster than its conversation."""
     exchange, model, tokens = call.exchange, call.exchange.model, call.exchange.tokens
-    side = exchange.model_side or exchange.client
-    response, is_whole = last_response(side.reply.events), exchange.ending == "completed"
+    response, is_whole = last_response(exchange.model_reply.events), exchange.ending == "completed"
     finish = "tool_call" if any(item.kind == "call" for item in call.said) else "stop"
     said = _answer([part for item in call.said for part in _parts(item)], finish if is_whole else "error")
     heard = (_message("tool" if item.kind == "output" else "user", _parts(item)) for item in call.heard)

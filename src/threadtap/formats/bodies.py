@@ -10,16 +10,16 @@ from urllib.parse import urlsplit
 from threadtap.errors import ThreadtapError
 from threadtap.formats.decoding import read_json
 from threadtap.log import log
+from threadtap.wire.addresses import endpoint_of
 from threadtap.wire.compression import decompress
 from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.events import is_finished
 from threadtap.wire.exchange import Headers, Reply, Request, header
-from threadtap.wire.exchange_json import LATEST_TIME
+from threadtap.wire.exchange_json import is_time
 from threadtap.wire.jsondata import JsonObject, embedded_object, encode_within_nesting
 from threadtap.wire.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES, LimitError
 from threadtap.wire.sse import block_event, data_lines, split_blocks
 
-RESPONSES_PATHS = ("/responses", "/responses/compact")
 OBJECT_START = re.compile(rb"\s*\{")
 NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
 ODD_LINE_END = re.compile(rb"\r(?!\n)|\n[ \t]+\r?(?=\n)")  # a lone CR, or a blank line with spaces in it
@@ -29,7 +29,7 @@ STREAM_END = b"[DONE]"
 
 def is_model_call(method: str, url: str) -> bool:
     """A capture also holds other traffic, logins included, and none of that may be kept."""
-    return method.upper() == "POST" and urlsplit(url).path.rstrip("/").lower().endswith(RESPONSES_PATHS)
+    return method.upper() == "POST" and bool(endpoint_of(urlsplit(url).path))
 
 
 def decoded(body: bytes, headers: Headers) -> bytes:
@@ -93,7 +93,7 @@ def _text(body: bytes) -> str:
 def stated_number(holder: JsonObject, name: str) -> float | None:
     """A time, a duration or a status. Tools write -1 for one that they do not know."""
     value = holder.get(name)
-    return value if isinstance(value, int | float) and 0 <= value < LATEST_TIME else None
+    return value if is_time(value) else None
 
 
 def stated_status(response: JsonObject) -> int | None:
@@ -106,7 +106,7 @@ def iso_seconds(text: Any) -> float | None:
         seconds = datetime.fromisoformat(text).timestamp()
     except (TypeError, ValueError, OverflowError):
         return None
-    return seconds if 0 <= seconds < LATEST_TIME else None
+    return seconds if is_time(seconds) else None
 
 
 def read_base64(text: str) -> bytes:

@@ -11,6 +11,7 @@ from threadtap.errors import ThreadtapError
 from threadtap.formats.bodies import decoded, is_model_call, read_base64, read_reply, read_request
 from threadtap.formats.saved_calls import SavedCall, read_entries
 from threadtap.log import log
+from threadtap.wire.addresses import looks_local
 from threadtap.wire.exchange import Headers, Side, header
 from threadtap.wire.jsondata import to_json
 from threadtap.wire.sse import encode_event
@@ -28,7 +29,6 @@ HEAD_END = re.compile(rb"(?<=\n)[ \t]*\r?\n")
 HEADER = re.compile(r"^([\w!#$%&'*+.^`|~-]+):(.*(?:\n[ \t].*)*)", re.M | re.A)
 CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,8})[ \t]*(?:;[^\r\n]*)?(?:\r?\n|\r?\Z)")
 CHUNK_END = re.compile(rb"\r?\n|\r?\Z")
-LOOPBACK = re.compile(r"(127\.[\d.]+|localhost|\[::1\])(:\d+)?", re.I)
 BURP_ITEM = re.compile(rb"<item\s*>(?:[^<]++|<!\[CDATA\[.*?(?:\]\]>|\Z)|<(?!/?item\s*>))*+(?:</item\s*>)?", re.S)
 BURP_MESSAGE = re.compile(rb"<(request|response)\b[^<>]*>\s*<!\[CDATA\[")
 REASONS = {status.value: status.phrase for status in HTTPStatus}
@@ -94,7 +94,7 @@ def _url(message: HttpMessage) -> str:
     target, host = message.start["target"].decode(errors="replace"), header(message.headers, "host")
     if not host or not target.startswith("/"):
         return target
-    return f"{'http' if LOOPBACK.fullmatch(host) else 'https'}://{host}{target}"
+    return f"{'http' if looks_local(host) else 'https'}://{host}{target}"
 
 
 def _content(message: HttpMessage) -> bytes:

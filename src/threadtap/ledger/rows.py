@@ -18,7 +18,7 @@ from threadtap.analysis.waste import find_waste
 from threadtap.ledger.selection import project_of
 from threadtap.progress import tracked
 from threadtap.store.database import Store
-from threadtap.text import clipped
+from threadtap.text import clipped, in_a_line
 from threadtap.wire.exchange import Exchange, Model, Substitution
 
 # Count up whenever the tables change, or any rule in wire/ or analysis/ that fills them. Each ledger is then rebuilt.
@@ -119,7 +119,7 @@ def _session_row(session: Session, roots: Sequence[Agent]) -> tuple[object, ...]
     latest = max(reversed(exchanges), key=lambda exchange: exchange.started_at)
     agents = all_agents(roots)
     prompts = [event.text for root in roots for event in root.events if event.kind == "prompt" and event.text.strip()]
-    first_prompt, last_prompt = (_in_a_line(prompts[end]) if prompts else "" for end in (0, -1))
+    first_prompt, last_prompt = (_start_of(prompts[end]) if prompts else "" for end in (0, -1))
     return (
         min(exchange.started_at for exchange in exchanges),
         latest.started_at,
@@ -141,8 +141,8 @@ def _session_row(session: Session, roots: Sequence[Agent]) -> tuple[object, ...]
     )
 
 
-def _in_a_line(prompt: str) -> str:
-    return " ".join(prompt[: 10 * LONGEST_PROMPT].split())[:LONGEST_PROMPT]
+def _start_of(prompt: str) -> str:
+    return in_a_line(prompt[: 10 * LONGEST_PROMPT])[:LONGEST_PROMPT]
 
 
 def _call_row(exchange: Exchange, *, is_metered: bool) -> tuple[object, ...]:

@@ -7,7 +7,7 @@ import re
 import time
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Self
 
 from threadtap.errors import ThreadtapError
@@ -52,6 +52,11 @@ def project_of(folder: str, repository: str = "") -> str:
         return repository or folder
     roots = (each for each in (Path(folder), *Path(folder).parents) if os.path.exists(each / ".git"))  # noqa: PTH110
     return str(next(roots, folder))
+
+
+def project_name(project: str | None) -> str:
+    """Its last part, on whichever system the capture was made."""
+    return PureWindowsPath(project or "").name or project or ""
 
 
 def _names_of(given: str | os.PathLike[str]) -> tuple[str, ...]:

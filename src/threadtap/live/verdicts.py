@@ -24,7 +24,7 @@ from threadtap.prices import Prices
 from threadtap.redaction.found_secrets import FoundSecrets
 from threadtap.redaction.masks import Masks
 from threadtap.redaction.vocabulary import is_word
-from threadtap.text import clipped, counted
+from threadtap.text import counted, in_a_line
 from threadtap.wire.exchange import Exchange, Mode
 from threadtap.wire.jsondata import as_text, embedded_object, lookup
 
@@ -161,7 +161,7 @@ def _has_heard(call: Call, answer: Event) -> bool:
 
 
 def _quoted(words: str) -> str:
-    return f'"{clipped(" ".join(masked_text(words).split()), LONGEST_QUOTE)}"'
+    return f'"{in_a_line(masked_text(words), LONGEST_QUOTE)}"'
 
 
 def finding_of(done: Delegation, model: str, mode: Mode) -> Finding:

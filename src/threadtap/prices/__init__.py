@@ -13,12 +13,12 @@ from threadtap.folders import config_folder
 from threadtap.prices import lists
 from threadtap.prices.rates import DAY, FREE, Price
 from threadtap.prices.rates import Rates as Rates
+from threadtap.wire.addresses import looks_local
 from threadtap.wire.exchange import Model, tier_named
 from threadtap.wire.usage import Tokens
 
 FILE_NAME = "prices.toml"
 ESTIMATE = "an estimate at API prices, also for a ChatGPT login"
-LOOPBACK = re.compile(r"127(\.\d+){1,3}|0\.0\.0\.0|(.+\.)?localhost|\[::1?\]")
 GPT_VERSION = re.compile(r"\bgpt-(?!35)(\d\d?)(?:[.-](\d\d?)\b)?")  # Azure spells 3.5 as 35
 # The name of a model that anyone can run has its size, as in `qwen3:8b`, or is a file's or an Ollama tag.
 OPEN_WEIGHTS = re.compile(r"^gpt-oss|[-:_x][\d.]+[bm]\b|\.gguf$|:latest$")
@@ -68,7 +68,7 @@ class Prices:
 
     def is_local(self, model: Model) -> bool:
         """Whether it runs on this machine. The prices file may give it a price all the same."""
-        if not LOOPBACK.fullmatch(_hostname(model)):
+        if not looks_local(_hostname(model)):
             return False
         if model.route:
             return True

@@ -9,9 +9,8 @@ from threadtap.wire.items import read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, to_json
 from threadtap.wire.phrases import SUMMARY, TASK_KINDS
 from threadtap.wire.routed_items import SUMMARY_MARK, summary_in
-from threadtap.wire.usage import Tokens
+from threadtap.wire.usage import BYTES_PER_TOKEN, Tokens
 
-BYTES_PER_TOKEN = 4
 IMAGE_TOKENS = 1000
 TASKS_SHARE = 8  # after a compaction, its tasks may take up an eighth of the window
 TASKS_MARK = "\n\nWhat this agent was asked to do, word for word:\n"

@@ -6,11 +6,11 @@ from threadtap.log import log
 from threadtap.proxy.failsafe import fail_closed, json_response
 from threadtap.proxy.internals import named_host
 from threadtap.proxy.settings import STATUS_PATH, GateRules
+from threadtap.wire.addresses import THIS_MACHINE
 from threadtap.wire.events import error_body
 
 REFUSAL_CODE = "threadtap_login_changed"
 FORBIDDEN_CODE = "threadtap_forbidden"
-LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 BROWSER_HEADERS = ("origin", "sec-fetch-site")
 
 
@@ -21,7 +21,7 @@ def refusal_of_web_page(request: http.Request) -> http.Response | None:
     """
     if any(name in request.headers for name in BROWSER_HEADERS):
         reason = "threadtap does not serve web pages"
-    elif ctx.options.keep_host_header and named_host(request) not in LOOPBACK_NAMES:
+    elif ctx.options.keep_host_header and named_host(request) not in THIS_MACHINE:
         reason = "threadtap serves only 127.0.0.1 and localhost"
     else:
         return None

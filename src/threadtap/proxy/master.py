@@ -29,14 +29,14 @@ from threadtap.proxy.pipeline import Pipeline
 from threadtap.proxy.recorder import Recorder
 from threadtap.proxy.relay import Relay
 from threadtap.proxy.settings import ProxySettings
-from threadtap.proxy.upstream import THIS_MACHINE, Endpoint, proxy_for, public_roots, read_ca, read_upstream
+from threadtap.proxy.upstream import Endpoint, proxy_for, public_roots, read_ca, read_upstream
+from threadtap.wire.addresses import LOOPBACK, THIS_MACHINE
 from threadtap.wire.exchange import Sink
 from threadtap.wire.limits import MAX_BODY_BYTES
 
 if TYPE_CHECKING:
     from threadtap.proxy.routing.router import Router
 
-HOST = "127.0.0.1"
 CA_CERTIFICATE = "mitmproxy-ca-cert.pem"
 
 
@@ -48,7 +48,7 @@ class RunningProxy:
 
     @property
     def proxy_url(self) -> str:
-        return f"http://{HOST}:{self.port}"
+        return f"http://{LOOPBACK}:{self.port}"
 
 
 @contextlib.contextmanager
@@ -98,7 +98,7 @@ def running_proxy(
             if settings.forward:
                 yield RunningProxy(port, settings.upstream, _ca_for_codex(Path(proxy.options.confdir), private_ca))
             else:
-                yield RunningProxy(port, f"http://{HOST}:{port}{upstream.url.path.rstrip('/')}", None)
+                yield RunningProxy(port, f"http://{LOOPBACK}:{port}{upstream.url.path.rstrip('/')}", None)
         finally:
             proxy.shutdown()
             thread.join()
@@ -115,7 +115,7 @@ def _router(settings: ProxySettings, private_ca: bytes, secrets: SecretFiles) ->
 
 def _listen(port: int) -> socket.socket:
     try:
-        return socket.create_server((HOST, port))
+        return socket.create_server((LOOPBACK, port))
     except OSError as error:
         raise ThreadtapError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; choose another") from None
 

@@ -13,12 +13,12 @@ from dataclasses import dataclass, replace
 from threadtap.codex.config import codex_home
 from threadtap.codex.secret_files import SecretFiles
 from threadtap.errors import cause_of, with_traceback
+from threadtap.folders import data_folder
 from threadtap.formats.live_rollouts import LiveRollouts
 from threadtap.log import QUIET_SECONDS, log
 from threadtap.proxy.announcer import Announcer
 from threadtap.proxy.in_flight import Draft
 from threadtap.proxy.memory import SpareMemory
-from threadtap.store.connection import default_home
 from threadtap.store.live import LiveStore, LossNote
 from threadtap.store.running import RunningList
 from threadtap.text import counted
@@ -188,4 +188,4 @@ def keeping(keep: str, watch: Sink = lambda exchange: None) -> Iterator[Sink]:
 
     with closing(LiveStore()) as store:
         # The list of calls in flight holds real ids and names.
-        yield StoreSink(sink, store, None if redact else RunningList(default_home()))
+        yield StoreSink(sink, store, None if redact else RunningList(data_folder()))

@@ -25,8 +25,7 @@ from threadtap.proxy.recorder import Recorder
 from threadtap.proxy.transports.bodies import BodyParser, LargeBodies
 from threadtap.proxy.transports.http import HttpCall
 from threadtap.proxy.transports.websocket import MATTERS, SocketCalls
-
-PATHS = ("/responses", "/responses/compact")
+from threadtap.wire.addresses import endpoint_of
 
 
 class Relay:
@@ -124,7 +123,7 @@ class Relay:
                 unfinished.popitem()[1].end("the proxy stopped")
 
     def _is_responses(self, request: http.Request) -> bool:
-        return request.path.partition("?")[0].rstrip("/").endswith(PATHS) and self.is_watched(request)
+        return bool(endpoint_of(request.path)) and self.is_watched(request)
 
     def _record(self, draft: Draft) -> None:
         """The brake comes first: once the recorder's thread is at work, each system call waits for the interpreter."""

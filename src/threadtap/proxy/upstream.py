@@ -12,9 +12,9 @@ import certifi
 
 from threadtap.codex.environment import codex_variables, proxy_url
 from threadtap.errors import ThreadtapError
+from threadtap.wire.addresses import THIS_MACHINE
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
-THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 PEM_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 

@@ -22,7 +22,7 @@ from threadtap.lab.server import answer_without_model
 from threadtap.lab.server.listener import Answer, Listener, Wiring, refusal
 from threadtap.log import log
 from threadtap.wire.events import is_finished
-from threadtap.wire.exchange import Exchange, Mode, Request, Side, stated_session
+from threadtap.wire.exchange import Exchange, Mode, Request, stated_session
 from threadtap.wire.history import Item
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject, as_text, embedded_object, same_json, to_json
@@ -78,8 +78,8 @@ class Playback:
         if thread.position >= len(exchanges):
             raise ThreadtapError(f"{name} asks for more than the {len(exchanges)} replies that were recorded")
         exchange = exchanges[thread.position]
-        self._learn_names(_body(exchange), body)
-        for departure in self._departures(_body(exchange), body):
+        self._learn_names(exchange.model_body, body)
+        for departure in self._departures(exchange.model_body, body):
             if departure not in thread.reported:
                 thread.reported.add(departure)
                 where = f"request {thread.position + 1} of {name} (exchange {exchange.id[:SHORT_ID]})"
@@ -99,7 +99,7 @@ class Playback:
         if not free:
             raise ThreadtapError(f"the recording has no {'further child' if turn.parent_thread_id else 'other root'}")
         task = _messages(body)[-1:]
-        return next((each for each in free if _messages(_body(each.exchanges[0]))[-1:] == task), free[0])
+        return next((each for each in free if _messages(each.exchanges[0].model_body)[-1:] == task), free[0])
 
     def _learn_names(self, recorded: JsonObject, live: JsonObject) -> None:
         now = _outputs(live)
@@ -125,7 +125,7 @@ class Playback:
                 yield f"{what} is {_excerpt(now[what], start)}, and was {_excerpt(expected, start)}"
 
     def _reply(self, exchange: Exchange, thread: RecordedThread) -> Answer:
-        reply, held = _side(exchange).reply, functools.partial(self._await_turn, exchange, thread)
+        reply, held = exchange.model_reply, functools.partial(self._await_turn, exchange, thread)
         status = reply.status if reply.status and reply.has_error_status else 200
         if not reply.events and (document := embedded_object(reply.text)):
             return Answer(status, body=document, held=held)
@@ -136,10 +136,10 @@ class Playback:
 
     async def _await_turn(self, exchange: Exchange, thread: RecordedThread) -> None:
         """Keeps the recorded order between agents: V2's wait misses an answer that comes too early."""
-        ended_at, reply = exchange.ended_at, _side(exchange).reply
+        ended_at, reply = exchange.ended_at, exchange.model_reply
         deadline = time.monotonic() + ended_at - exchange.started_at + PATIENCE_SECONDS
         others = [other for each in self._recording if each is not thread for other in each.exchanges]
-        earlier = [other for other in others if other.ended_at < ended_at and is_finished(_side(other).reply.events)]
+        earlier = [other for other in others if other.ended_at < ended_at and is_finished(other.model_reply.events)]
         begun = {other.id for other in others if other.started_at < ended_at}
         latest = max(earlier, key=lambda other: other.ended_at, default=None)
         # Codex hung up on such a reply, so it is held back for Codex to do that again.
@@ -154,14 +154,6 @@ class Playback:
         while not is_due() and time.monotonic() < deadline:
             await asyncio.sleep(POLL_SECONDS)
         self._answered_at[exchange.id] = time.monotonic()
-
-
-def _side(exchange: Exchange) -> Side:
-    return exchange.server or exchange.client
-
-
-def _body(exchange: Exchange) -> JsonObject:
-    return _side(exchange).request.body or {}
 
 
 def _messages(body: JsonObject) -> list[str]:
@@ -196,10 +188,10 @@ def _to_play(thread: Thread) -> list[Exchange]:
     """Its model calls, without a request that was only saved, and without a failure that Codex retried."""
     played: list[Exchange] = []
     for exchange in (call.exchange for call in thread.model_calls):
-        if not _body(exchange) or (exchange.ending == "unanswered" and not exchange.cut_short):
+        if not exchange.model_body or (exchange.ending == "unanswered" and not exchange.cut_short):
             continue
         has_failed = played and played[-1].ending != "completed"
-        if has_failed and same_json(input_items(_body(played[-1])), input_items(_body(exchange))):
+        if has_failed and same_json(input_items(played[-1].model_body), input_items(exchange.model_body)):
             played.pop()
         played.append(exchange)
     return played

@@ -10,13 +10,12 @@ from threadtap.codex.config import codex_home
 from threadtap.codex.destination import API_URL, CHATGPT_URL, FEDRAMP_URL
 from threadtap.codex.login import account_claims, is_fedramp_key
 from threadtap.errors import ThreadtapError
+from threadtap.wire.addresses import RESPONSES, THIS_MACHINE, endpoint_of
 from threadtap.wire.credentials import WITHHELD
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.jsondata import as_object, as_text, parse_object
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
-ENDPOINT, COMPACT = "/responses", "/responses/compact"
-LOOPBACK = ("127.0.0.1", "localhost")
 AS_HTTP = {"ws": "http", "wss": "https"}
 OPENAI_HOSTS = tuple(urlsplit(url).hostname for url in (API_URL, CHATGPT_URL, FEDRAMP_URL))
 
@@ -50,15 +49,15 @@ def find_credential(variable: str | None, from_codex: bool) -> Credential:
 
 
 def find_target(exchange: Exchange, upstream: str | None, login: Credential) -> Target:
-    saved = urlsplit((exchange.server or exchange.client).request.url)
-    endpoint = COMPACT if saved.path.endswith(COMPACT) else ENDPOINT
+    saved = urlsplit(exchange.upstream_side.request.url)
+    endpoint = endpoint_of(saved.path) or RESPONSES
     if upstream is not None:
         return Target(under(upstream, endpoint), login)
     if exchange.routing:  # the key at hand is the parent's
         raise ThreadtapError(
             f"the route {exchange.routing.route} never got that side; name a server with --upstream URL"
         )
-    if login.is_codexs and (exchange.is_imported or saved.hostname not in LOOPBACK):
+    if login.is_codexs and (exchange.is_imported or saved.hostname not in THIS_MACHINE):
         login = _as_codex_sends_it()
     if not saved.hostname or saved.hostname in (*OPENAI_HOSTS, urlsplit(login.home).hostname):
         return Target(under(login.home, endpoint), login)
@@ -69,7 +68,7 @@ def find_target(exchange: Exchange, upstream: str | None, login: Credential) -> 
         raise ThreadtapError(
             f"only the file names {saved.hostname}, so nothing is sent there; choose a server with --upstream URL"
         )
-    if login.headers and not login.is_named and saved.hostname not in LOOPBACK:
+    if login.headers and not login.is_named and saved.hostname not in THIS_MACHINE:
         raise ThreadtapError(
             f"that request went to {saved.hostname}, and {login.source} may be meant for OpenAI alone; "
             "name the key with --api-key-env NAME, or the server with --upstream URL"

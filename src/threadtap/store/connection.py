@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 
 from threadtap.errors import ThreadtapError
+from threadtap.folders import data_folder
 from threadtap.store.schema import APPLICATION_ID, FORMAT_VERSION, PAGE_BYTES, TABLES
 from threadtap.wire.compression import zstd
 
@@ -35,16 +36,8 @@ ADVICE = {
 }
 
 
-def default_home() -> Path:
-    if chosen := os.environ.get("THREADTAP_HOME"):
-        return Path(chosen).expanduser()
-    import platformdirs
-
-    return platformdirs.user_data_path("threadtap", appauthor=False)
-
-
 def store_path() -> Path:
-    return default_home() / FILE_NAME
+    return data_folder() / FILE_NAME
 
 
 def error_code(error: BaseException | None) -> int:

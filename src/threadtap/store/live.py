@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadtap.errors import ThreadtapError
+from threadtap.folders import data_folder
 from threadtap.log import log
 from threadtap.store import connection
 from threadtap.store.database import Store
@@ -28,7 +29,7 @@ class LiveStore:
     """
 
     def __init__(self) -> None:
-        self._path = connection.store_path().absolute()
+        self._path = connection.store_path()
         self._store: Store | None = None
         self._file: Identity = None  # the store that the last exchange went into
         self._logs: dict[Path, Identity] = {}  # SQLite's files beside it, while it is open
@@ -118,7 +119,7 @@ class LossNote:
     """Tells `status` of one proxy's losses. A full disk has room only for a file's name, so the count is in that."""
 
     def __init__(self) -> None:
-        self._home, self._proxy = connection.default_home().absolute(), secrets.token_hex(4)
+        self._home, self._proxy = data_folder(), secrets.token_hex(4)
         self._path: Path | None = None
         for path in self._home.glob(LOSS_NOTES):
             with suppress(OSError):
@@ -140,7 +141,7 @@ class LossNote:
 
 def recent_losses() -> Losses:
     count, times = 0, []
-    for path in connection.default_home().glob(LOSS_NOTES):
+    for path in data_folder().glob(LOSS_NOTES):
         with suppress(OSError, ValueError):
             written_at = path.stat().st_mtime
             if written_at >= time.time() - LOSSES_KEPT_SECONDS:

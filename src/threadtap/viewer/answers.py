@@ -21,13 +21,13 @@ from threadtap.formats.live_rollouts import LiveRollouts
 from threadtap.ledger.database import Ledger
 from threadtap.ledger.listing import ListedSession, list_sessions, projects
 from threadtap.ledger.rows import read_on
-from threadtap.ledger.selection import Moment, Selection
+from threadtap.ledger.selection import Moment, Selection, project_name
 from threadtap.prices import Prices
 from threadtap.sources import EVERYTHING, Source
 from threadtap.store.database import Store
 from threadtap.viewer.exchanges import Details
 from threadtap.viewer.now import now_json
-from threadtap.viewer.overview import hit_json, overview_json, project_name, session_json
+from threadtap.viewer.overview import hit_json, overview_json, session_json
 from threadtap.viewer.shared import Shared
 from threadtap.viewer.spending import first_day_of, spending_json, waste_json, window_json
 from threadtap.wire.jsondata import JsonObject

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import methodcaller
-from pathlib import PureWindowsPath
 
 from threadtap.analysis.activity import Activity, activity_of
 from threadtap.analysis.agents import ROOT, SHORT_ID, Agent, Event, all_agents, events_in_order
@@ -16,7 +15,7 @@ from threadtap.analysis.usage import Totals, dollars
 from threadtap.analysis.wording import surface_label, treatment
 from threadtap.ledger.database import Ledger
 from threadtap.ledger.listing import ListedSession
-from threadtap.ledger.selection import Selection
+from threadtap.ledger.selection import Selection, project_name
 from threadtap.ledger.sums import Accounts, AgentUsage, CacheMiss, Waste, in_all
 from threadtap.prices import Prices
 from threadtap.viewer.exchanges import remarks_on
@@ -111,10 +110,6 @@ def shown_title(listed: ListedSession) -> str:
         return "(Codex makes up a title)"
     is_readable = listed.title and not TEXT_PLACEHOLDER.match(listed.title)
     return listed.title if is_readable else f"Session {listed.id[:SHORT_ID]}"
-
-
-def project_name(project: str | None) -> str:
-    return PureWindowsPath(project or "").name or project or ""  # which takes either kind of slash
 
 
 def overview_json(session: Session, roots: Sequence[Agent], prices: Prices) -> JsonObject:

@@ -15,8 +15,8 @@ from threadtap.store.database import Store
 from threadtap.viewer.answers import Answers
 from threadtap.viewer.now import ORDERS, give_order
 from threadtap.viewer.page import served_page
+from threadtap.wire.addresses import LOOPBACK
 
-HOST = "127.0.0.1"
 HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
@@ -30,12 +30,12 @@ class Viewer(ThreadingHTTPServer):
     def __init__(self, store: Store, port: int = 0, file: str = "") -> None:
         """`file` names what the store was read from, unless it is the one that proxies write to."""
         try:
-            super().__init__((HOST, port), _Handler)
+            super().__init__((LOOPBACK, port), _Handler)
         except OSError as error:
             raise ThreadtapError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
         self.answers, self.file = Answers(store), file
         self.secret = secrets.token_urlsafe(18)
-        self.hosts = [f"{name}:{self.server_port}" for name in (HOST, "localhost")]
+        self.hosts = [f"{name}:{self.server_port}" for name in (LOOPBACK, "localhost")]
 
     def url(self, session: str = "", exchange: str | None = None) -> str:
         place = f"#{quote(session, safe='')}/{quote(exchange or '', safe='')}" if session else ""

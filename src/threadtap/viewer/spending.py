@@ -9,10 +9,10 @@ from threadtap.analysis.usage import Totals
 from threadtap.ledger.database import Ledger
 from threadtap.ledger.listing import list_sessions
 from threadtap.ledger.plan import SHARE_CAVEAT, windows_over_time
-from threadtap.ledger.selection import Selection
+from threadtap.ledger.selection import Selection, project_name
 from threadtap.ledger.sums import Accounts, Sum
 from threadtap.prices import Prices
-from threadtap.viewer.overview import loss_json, project_name, shown_title, totals_json
+from threadtap.viewer.overview import loss_json, shown_title, totals_json
 from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.meters import window_name
 

@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from threadtap.wire import phrases
+from threadtap.wire.addresses import COMPACT, endpoint_of
 from threadtap.wire.events import INTERRUPTED, UNFINISHED, brake_cause, failure, final_answer
 from threadtap.wire.events import Reply as Reply
 from threadtap.wire.items import raw_input, read_mail, text_of
@@ -141,6 +142,20 @@ class Exchange:
         return self.client if self.routing and not self.local else self.server
 
     @property
+    def upstream_side(self) -> Side:
+        """The server's side, or Codex's where the proxy answered."""
+        return self.server or self.client
+
+    @property
+    def model_body(self) -> JsonObject:
+        """The request that the model read, or that Codex meant for it where the proxy answered."""
+        return (self.model_side or self.client).request.body or {}
+
+    @property
+    def model_reply(self) -> Reply:
+        return (self.model_side or self.client).reply
+
+    @property
     def ended_at(self) -> float:
         return self.started_at + (self.duration_ms or 0) / 1000
 
@@ -181,7 +196,7 @@ class Exchange:
             return "bridge_step"
         if "input" not in (request.body or {}) and not reply.events:
             return "other"
-        if self.turn.request_kind == "compaction" or request.url.partition("?")[0].endswith("/compact"):
+        if self.turn.request_kind == "compaction" or endpoint_of(request.url) == COMPACT:
             return "compaction"
         return "title" if self.makes_title else "turn"
 
@@ -226,7 +241,7 @@ class Exchange:
 
     @cached_property
     def model(self) -> Model:
-        side, routing = self.server or self.client, self.routing
+        side, routing = self.upstream_side, self.routing
         body = side.request.body or self.client.request.body or {}
         name = routing.model if routing else as_text(body.get("model"))
         effort = as_text(lookup(body, "reasoning", "effort") or body.get("reasoning_effort"))

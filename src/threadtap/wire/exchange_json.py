@@ -1,8 +1,10 @@
 """An Exchange as plain JSON. The store's records and the JSON export are both built on this shape."""
 
 from dataclasses import fields, replace
+from typing import TypeGuard
 
 from threadtap.errors import ThreadtapError
+from threadtap.text import LATEST_TIME
 from threadtap.wire.exchange import Exchange, Reply, Request
 from threadtap.wire.jsondata import JsonObject
 
@@ -11,10 +13,9 @@ EXCHANGE_FIELDS, REQUEST_FIELDS, REPLY_FIELDS = (
     [each.name for each in fields(kind) if each.name not in SIDES] for kind in (Exchange, Request, Reply)
 )
 TIMES = ("started_at", "first_event_ms", "duration_ms")
-LATEST_TIME = 1e11  # within what every date library can show
 
 
-def is_time(value: object) -> bool:
+def is_time(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and 0 <= value < LATEST_TIME
 
 

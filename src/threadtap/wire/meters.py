@@ -1,10 +1,10 @@
 """The meters of a ChatGPT plan, which the server states beside a reply. They cover the whole account."""
 
-import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from threadtap.text import LATEST_TIME
 from threadtap.wire.jsondata import JsonObject, as_object, as_text
 
 EVENT = "codex.rate_limits"
@@ -12,7 +12,6 @@ PLANS_OWN_LIMIT = "codex"  # some models have a further limit, under another nam
 WINDOWS = ("primary", "secondary")
 HEADER = re.compile(r"x-(codex(?:-[a-z0-9]+)*?)-(primary|secondary)-(used-percent|window-minutes|reset-at)")
 UNITS = ((1440, "day"), (60, "hour"), (1, "minute"))
-LATEST_TIME = 1e11
 SAME_RESET_SECONDS = 600  # a server's time of reset wavers a little
 
 
@@ -70,7 +69,7 @@ def _number(value: object) -> float | None:
         number = float(str(value))
     except ValueError:
         return None
-    return number if math.isfinite(number) and 0 <= number < LATEST_TIME else None
+    return number if 0 <= number < LATEST_TIME else None
 
 
 def window_name(minutes: int | None) -> str:

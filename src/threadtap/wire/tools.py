@@ -90,6 +90,11 @@ def is_flat_v2_spawn(tool: JsonObject) -> bool:
     return tool.get("name") == "spawn_agent" and {"task_name", "message"} <= parameters_of(tool).keys()
 
 
+def qualified_name(call: JsonObject) -> str:
+    """Such as `collaboration.spawn_agent`."""
+    return ".".join(filter(None, (as_text(call.get("namespace")), as_text(call.get("name")))))
+
+
 def called_tool(call: JsonObject, namespace: str) -> str | None:
     """The bare tool name if `call` is into `namespace`, which some providers spell `ns.name` or `ns__name`."""
     name = as_text(call.get("name"))

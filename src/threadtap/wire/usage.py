@@ -15,6 +15,7 @@ LARGEST_COUNT = 1 << 40  # sums of these still fit SQLite's integers
 LARGEST_AMOUNT = 1 << 60
 TICKS_PER_DOLLAR = 1e10  # xAI's unit
 EVENTS_AT_EACH_END = 4
+BYTES_PER_TOKEN = 4  # for a guess, where no server has counted
 
 # The places of each count in a `usage` object.
 Places = tuple[tuple[str, ...], ...]

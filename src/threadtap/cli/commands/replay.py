@@ -142,7 +142,7 @@ def _send(
 
 
 def _warn_of_repeats(saved: Exchange, exchanges: Sequence[Exchange]) -> None:
-    saved_id, *ids = ((each.server or each.client).reply.response.get("id") for each in (saved, *exchanges))
+    saved_id, *ids = (each.upstream_side.reply.response.get("id") for each in (saved, *exchanges))
     stated = [id for id in ids if isinstance(id, str)]
     if saved_id in stated:
         log.warning("a query got the saved response's id: the server repeated its old reply")

@@ -51,10 +51,10 @@ def serve(
     from threadtap.analysis.wording import log_line
     from threadtap.brake.limits import Limits
     from threadtap.cli.views.serve_advice import print_advice
+    from threadtap.folders import data_folder
     from threadtap.providers.routes import Routes
     from threadtap.proxy.master import running_proxy
     from threadtap.proxy.recorder import keeping
-    from threadtap.store.connection import default_home
 
     if playback is not None and (upstream or forward or routes):
         raise ThreadtapError("--playback needs no upstream: leave out --upstream, --forward and --routes")
@@ -86,7 +86,7 @@ def serve(
             port=options.port,
             forward=forward,
             refuse_ciphertext=refuse_ciphertext,
-            ca_folder=default_home() / "ca" if forward else None,
+            ca_folder=data_folder() / "ca" if forward else None,
             gate=None if forward else serving.gate_rules,
         )
         if playback is not None:  # it spends nothing, so only limits that are named for it apply

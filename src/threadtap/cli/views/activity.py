@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from threadtap.analysis.activity import Action, Activity, FileHistory
 from threadtap.analysis.agents import SHORT_ID
-from threadtap.cli.views.lines import Line, clock, shortened
+from threadtap.cli.views.lines import Line, shortened
 from threadtap.cli.views.listing import SHORT_SESSION
+from threadtap.text import clock
 from threadtap.wire.jsondata import JsonObject
 
 MOST_LINES = 4

@@ -6,8 +6,9 @@ from threadtap.analysis.agents import SHORT_ID
 from threadtap.analysis.conversation import AgentStep, Conversation
 from threadtap.analysis.wording import item_text, item_title
 from threadtap.cli.views.exchange import MOST_LINES, block, secrets_lines
-from threadtap.cli.views.lines import Line, clock
+from threadtap.cli.views.lines import Line
 from threadtap.cli.views.tree import render_tree
+from threadtap.text import clock
 from threadtap.wire.jsondata import JsonObject
 
 

@@ -8,9 +8,9 @@ from itertools import takewhile
 
 from threadtap.analysis.classify import Classifier
 from threadtap.analysis.wording import describe, item_text, item_title, tool_names, value_text
-from threadtap.cli.views.lines import Line, as_text, clock, shortened
+from threadtap.cli.views.lines import Line, as_text, shortened
 from threadtap.formats.raw_http import http_messages
-from threadtap.text import counted, inert
+from threadtap.text import clock, counted, inert
 from threadtap.wire.credentials import SecretsNote
 from threadtap.wire.exchange import Exchange, Side
 from threadtap.wire.exchange_json import exchange_to_json

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 
 import typer
 
@@ -90,11 +89,6 @@ def _width(text: str) -> int:
     from rich.cells import cell_len  # slow to import, and most tables need none of it
 
     return cell_len(inert(text).replace("\n", " "))
-
-
-def clock(seconds: float) -> str:
-    """Local time; empty where a file has no time, or an impossible one."""
-    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}" if 0 < seconds < 1e11 else ""
 
 
 def elapsed(seconds: float) -> str:

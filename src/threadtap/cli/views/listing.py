@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import cycle
-from pathlib import PurePath
 from typing import NamedTuple
 
 from threadtap.analysis.agents import SHORT_ID, Agent, all_agents
@@ -14,10 +13,11 @@ from threadtap.analysis.session import Session
 from threadtap.analysis.tokens import masked_text
 from threadtap.analysis.tree import roots_of
 from threadtap.analysis.wording import treatment
-from threadtap.cli.views.lines import Line, clock, table
+from threadtap.cli.views.lines import Line, table
 from threadtap.cli.views.tree import status_piece
 from threadtap.ledger.listing import ListedSession
-from threadtap.text import clipped, counted
+from threadtap.ledger.selection import project_name
+from threadtap.text import clipped, clock, counted, in_a_line
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.items import raw_input
 from threadtap.wire.jsondata import JsonObject, as_text
@@ -104,7 +104,7 @@ def session_lines(sessions: Sequence[ListedSession]) -> Iterator[Line]:
         [
             (short[session.id], "bold"),
             clock(session.updated_at)[:-3],
-            PurePath(session.project or "").name or session.project or "",
+            project_name(session.project),
             status_piece(session.status),
             _mode(session),
             session.model,
@@ -165,8 +165,8 @@ def hit_lines(hits: Sequence[Hit], query: str) -> Iterator[Line]:
     words = "|".join(map(re.escape, sorted(query.split(), key=len, reverse=True)))
     pattern = re.compile(f"({words})", re.I)
     for hit in hits:
-        text = " ".join(hit.text.split())
-        found = re.search(re.escape(" ".join(query.split())), text, re.I) or pattern.search(text)
+        text = in_a_line(hit.text)
+        found = re.search(re.escape(in_a_line(query)), text, re.I) or pattern.search(text)
         start, end = found.span() if found else (0, 0)
         start, end = max(0, start - CHARACTERS_AROUND_A_HIT), end + CHARACTERS_AROUND_A_HIT
         excerpt = ("…" if start else "") + clipped(text[start:], end - start)

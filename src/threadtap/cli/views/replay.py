@@ -15,10 +15,11 @@ from threadtap.log import log
 from threadtap.replay.query import Query
 from threadtap.replay.sending import planned
 from threadtap.replay.target import Target
-from threadtap.text import clipped, inert
+from threadtap.text import in_a_line, inert
 from threadtap.transforms import load_program
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.jsondata import JsonObject, embedded_object, to_json
+from threadtap.wire.tools import qualified_name
 
 LONGEST_TEXT = 400
 LABEL_WIDTH = 13
@@ -127,7 +128,7 @@ def side_by_side(outcomes: Sequence[JsonObject]) -> list[str]:
         "status": [_status(outcome) for outcome in outcomes],
         "error": [outcome["error"] for outcome in outcomes],
         "first call": [call.get("type", "none") for call in calls],
-        "tool": [_tool(call) for call in calls],
+        "tool": [qualified_name(call) for call in calls],
         "payload": [call and ("encrypted" if call["encrypted"] else "plain text") for call in calls],
         "arguments": [_payload(call) for call in calls],
         "exchange": [outcome["exchange"] for outcome in outcomes],
@@ -146,11 +147,7 @@ def _status(outcome: JsonObject) -> str:
 
 
 def _call(call: JsonObject) -> str:
-    return f"{call['type']} {_tool(call)}" + (" (encrypted)" if call["encrypted"] else "")
-
-
-def _tool(call: JsonObject) -> str:
-    return ".".join(str(call[part]) for part in ("namespace", "name") if part in call)
+    return f"{call['type']} {qualified_name(call)}" + (" (encrypted)" if call["encrypted"] else "")
 
 
 def _payload(call: JsonObject) -> str:
@@ -159,4 +156,4 @@ def _payload(call: JsonObject) -> str:
 
 
 def _brief(text: str) -> str:
-    return clipped(" ".join(text.split()), LONGEST_TEXT)
+    return in_a_line(text, LONGEST_TEXT)

@@ -17,11 +17,11 @@ from threadtap.cli.views.tree import print_tree
 from threadtap.cli.views.usage import cost_summary, meter_lines
 from threadtap.codex.config import codex_home
 from threadtap.errors import ThreadtapError
+from threadtap.folders import data_folder
 from threadtap.formats.at_work import CodexNow
 from threadtap.log import log
 from threadtap.prices import Prices
-from threadtap.store.connection import default_home
-from threadtap.text import inert
+from threadtap.text import clock, in_a_line, inert
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.limits import MIB
 from threadtap.wire.meters import Meter
@@ -91,11 +91,11 @@ class RunReport:
 
 
 def _log(line: str) -> None:
-    path = default_home() / LOG_NAME
+    path = data_folder() / LOG_NAME
     with contextlib.suppress(OSError):  # the store is in the same folder, and has warned
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(path, "a", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            print(time.strftime("%Y-%m-%d %H:%M:%S"), " ".join(inert(line).split()), file=file)
+            print(clock(time.time()), in_a_line(inert(line)), file=file)
             is_full = file.tell() > LOG_BYTES
         if is_full:
             path.replace(f"{path}.1")

@@ -1,7 +1,5 @@
 """`status`, for people and for programs."""
 
-import time
-
 import msgspec
 
 from threadtap.always_on.setup import saved_options
@@ -9,8 +7,8 @@ from threadtap.always_on.status import Status
 from threadtap.cli.terminal import say
 from threadtap.cli.views.lines import print_lines
 from threadtap.cli.views.usage import meter_lines
-from threadtap.store.connection import default_home
-from threadtap.text import sized
+from threadtap.folders import data_folder
+from threadtap.text import clock, sized
 from threadtap.wire.jsondata import JsonObject
 
 
@@ -33,7 +31,7 @@ def status_record(status: Status) -> JsonObject:
         "plan": [meter.as_json() for meter in status.plan],
         "limits": status.limits and msgspec.to_builtins(status.limits),
         "last_traffic": status.last_traffic,
-        "store": str(default_home()),
+        "store": str(data_folder()),
         "store_bytes": status.store_bytes,
         "lost_captures": status.lost_captures,
         "max_age_seconds": options.retention.max_seconds,
@@ -53,8 +51,8 @@ def print_status(status: Status) -> None:
         "routes": ", ".join(status.routes) or ("none" if status.mode else None),
         "agents": f"{status.running_agents:,} running" + ("; see `threadtap top`" if status.running_agents else ""),
         "limits": status.limits and (str(status.limits) or "none"),
-        "last traffic": _moment(status.last_traffic) if status.last_traffic else "none",
-        "store": f"{sized(status.store_bytes)} in {default_home()}",
+        "last traffic": clock(status.last_traffic) if status.last_traffic else "none",
+        "store": f"{sized(status.store_bytes)} in {data_folder()}",
         "retention": _retention(status) if setup else None,
     }
     for name, value in rows.items():
@@ -63,10 +61,6 @@ def print_status(status: Status) -> None:
     print_lines(meter_lines(status.plan))
     for problem in status.problems:
         say(f"\n{'PROBLEM' if problem.stops_codex else 'warning':14}{problem.summary}\n{'':14}{problem.fix}")
-
-
-def _moment(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
 def _retention(status: Status) -> str:

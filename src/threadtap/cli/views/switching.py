@@ -10,9 +10,10 @@ from threadtap.always_on.switching import Disabled
 from threadtap.cli.terminal import say
 from threadtap.codex.bridged_threads import BridgedThread
 from threadtap.codex.config_file import ConfigFile
-from threadtap.codex.environment import LOOPBACK, dotenv_path
+from threadtap.codex.environment import dotenv_path
 from threadtap.codex.toml_edits import Key, toml_key
 from threadtap.text import counted
+from threadtap.wire.addresses import LOOPBACK
 from threadtap.wire.jsondata import lookup, to_json
 
 RESTART_CODEX = "Restart any Codex that is running, also in your editor."

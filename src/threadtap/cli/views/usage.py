@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from threadtap.analysis.agents import SHORT_ID
 from threadtap.analysis.usage import Totals, dollars
-from threadtap.cli.views.lines import Line, Piece, clock, elapsed, table
+from threadtap.cli.views.lines import Line, Piece, elapsed, table
 from threadtap.cli.views.listing import ENDING_STYLES, short_sessions
 from threadtap.folders import config_folder
 from threadtap.ledger.plan import SHARE_CAVEAT
 from threadtap.ledger.sums import SHARE_DIGITS, Accounts, AgentUsage, Sum, in_all
 from threadtap.prices import ESTIMATE, FILE_NAME
-from threadtap.text import counted
+from threadtap.text import clock, counted
 from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.meters import Meter, window_name
 

@@ -16,7 +16,7 @@ from threadtap.formats.rollout.usage import TokenCounts, meters_event
 from threadtap.formats.saved_calls import content_id
 from threadtap.wire.authorship import is_typed_by_user
 from threadtap.wire.events import INTERRUPTED, response_events
-from threadtap.wire.exchange import ROOT_INTERRUPTED_AT, Exchange, Reply, Request, Side
+from threadtap.wire.exchange import ROOT_INTERRUPTED_AT, Exchange, Reply, Request, Side, tier_named
 from threadtap.wire.items import COMPACTION_TYPES, OUTPUT_TYPES, is_written_by_model, read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object, to_json
 from threadtap.wire.metadata import TURN_METADATA
@@ -50,8 +50,8 @@ class Settings:
         fields: JsonObject = {"model": self.model}
         if self.effort not in ("", "ultra"):  # Codex sends another word for `ultra`, and which depends on the model
             fields["reasoning"] = {"effort": self.effort}
-        if self.tier not in ("", "default"):
-            fields["service_tier"] = "priority" if self.tier == "fast" else self.tier
+        if tier := tier_named(self.tier):
+            fields["service_tier"] = tier
         return fields
 
 

@@ -13,7 +13,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from aiohttp import web
 from mitmproxy import connection, http
 
-HOST = "127.0.0.1"
+from threadtap.wire.addresses import LOOPBACK
+
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
@@ -26,7 +27,7 @@ class Gateway:
     async def serving(self) -> AsyncIterator[None]:
         # When Codex hangs up, so does mitmproxy. That cancels the handler, which lets go of the provider.
         server = web.Server(self._handle, handler_cancellation=True, access_log=None)
-        listener = await asyncio.get_running_loop().create_server(server, HOST, 0)
+        listener = await asyncio.get_running_loop().create_server(server, LOOPBACK, 0)
         self._port = listener.sockets[0].getsockname()[1]
         try:
             yield
@@ -37,8 +38,12 @@ class Gateway:
         """Returns the ticket."""
         ticket = f"/{secrets.token_urlsafe()}"
         self._waiting[ticket] = handler
-        flow.request = http.Request.make("POST", f"http://{HOST}:{self._port}{ticket}", headers=http.Headers(host=HOST))
-        flow.server_conn = connection.Server(address=(HOST, self._port))  # and so not by way of the upstream's proxy
+        flow.request = http.Request.make(
+            "POST", f"http://{LOOPBACK}:{self._port}{ticket}", headers=http.Headers(host=LOOPBACK)
+        )
+        flow.server_conn = connection.Server(
+            address=(LOOPBACK, self._port)
+        )  # and so not by way of the upstream's proxy
         return ticket
 
     def withdraw(self, ticket: str) -> None:

@@ -28,6 +28,7 @@ from threadtap.proxy.routing.client import ProviderClient
 from threadtap.proxy.routing.delivery import Delivery
 from threadtap.proxy.routing.gateway import Gateway, Handler
 from threadtap.translate.translator import Forward, Local
+from threadtap.wire.addresses import COMPACT, endpoint_of
 from threadtap.wire.events import error_body, socket_error
 from threadtap.wire.items import input_items
 from threadtap.wire.jsondata import JsonObject
@@ -89,7 +90,7 @@ class Router:
         # Codex's metadata holds the installation id. It stays behind, and is nothing that an agent has read.
         body = {name: value for name, value in routed.body.items() if name != "client_metadata"}
         body = self._withholder.request(routed.turn.thread_id, body, self._secrets.all(), draft.request)
-        is_compact = request.path.partition("?")[0].rstrip("/").endswith("/compact")
+        is_compact = endpoint_of(request.path) == COMPACT
         if is_compact:
             body = body | {"input": [*input_items(body), {"type": TRIGGER}]}
         asked = RoutedRequest(routed.route, routed.turn, body, draft.request.body or {}, draft.size)

@@ -21,6 +21,7 @@ from threadtap.proxy.routing import Routed
 from threadtap.proxy.transports.bodies import BodyParser, LargeBodies, encode
 from threadtap.translate.reply import MAY_CHANGE, Rewriter
 from threadtap.translate.translator import Local
+from threadtap.wire.addresses import COMPACT, endpoint_of
 from threadtap.wire.compression import Decompressor, decompress
 from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.metadata import TURN_METADATA
@@ -135,7 +136,7 @@ class HttpCall:
 
     @property
     def _streams(self) -> bool:
-        return not self.draft.request.url.partition("?")[0].rstrip("/").endswith("/compact")
+        return endpoint_of(self.draft.request.url) != COMPACT
 
     def _answer(self, events: list[JsonObject]) -> None:
         stream = b"".join(map(encode_event, events))
