@@ -1,23 +1,65 @@
-"""The functions of the Python API that find their own input. The others are those of `analysis` and `redaction`."""
+"""The Python API: the names that `import threadtap` gives, and those of its functions that find their own input."""
 
-import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from threadtap.analysis.activity import Action, list_activity
+from threadtap.analysis.agents import Agent, Event
+from threadtap.analysis.classify import Classification, Form, classify
+from threadtap.analysis.conversation import AgentStep, Conversation, read_conversation
+from threadtap.analysis.diff import Change
 from threadtap.analysis.session import read_sessions
+from threadtap.analysis.session_diff import SessionDiff, diff_sessions
+from threadtap.analysis.tokens import read_token
+from threadtap.analysis.tree import build_tree
+from threadtap.analysis.usage import Totals
 from threadtap.errors import ThreadtapError
 from threadtap.ledger import listing
-from threadtap.ledger.database import Ledger
 from threadtap.ledger.selection import Moment, Selection
-from threadtap.ledger.sums import Accounts, AgentUsage
+from threadtap.ledger.sums import Accounts, AgentUsage, CacheMiss, Waste, usage_of
 from threadtap.log import collected
 from threadtap.prices import Prices
+from threadtap.redaction import redact
 from threadtap.sources import EVERYTHING, Source, open_source
 from threadtap.text import inert
-from threadtap.wire.exchange import Exchange
+from threadtap.wire.exchange import Exchange, Reply, Request, Side
 from threadtap.wire.jsondata import JsonObject
+from threadtap.wire.token import Token
+
+__all__ = [
+    "Action",
+    "Agent",
+    "AgentStep",
+    "AgentUsage",
+    "CacheMiss",
+    "Change",
+    "Classification",
+    "Conversation",
+    "Event",
+    "Exchange",
+    "Form",
+    "Reply",
+    "Request",
+    "SessionDiff",
+    "Side",
+    "ThreadtapError",
+    "Token",
+    "Totals",
+    "Waste",
+    "build_tree",
+    "classify",
+    "diff_sessions",
+    "list_activity",
+    "list_calls",
+    "list_sessions",
+    "measure_usage",
+    "open_capture",
+    "read_conversation",
+    "read_token",
+    "redact",
+]
 
 PathOrId = str | os.PathLike[str]
 Sources = PathOrId | Iterable[PathOrId] | None
@@ -36,12 +78,9 @@ def measure_usage(
     exchanges: Iterable[Exchange], prices: Prices | PathOrId | None = None, since: float = 0
 ) -> list[AgentUsage]:
     """A row for each agent, the root's first. `prices` may name a prices file, and `since` is in Unix seconds."""
-    sessions = read_sessions(exchanges)
-    selection = Selection(since or -math.inf, sessions=tuple(session.id for session in sessions))
-    with Ledger.of(sessions) as ledger:
-        return list(
-            Accounts(ledger, selection, prices if isinstance(prices, Prices) else Prices.load(prices)).by_agent()
-        )
+    known = prices if isinstance(prices, Prices) else Prices.load(prices)
+    by_agent, _ = usage_of(read_sessions(exchanges), known, since)
+    return by_agent
 
 
 def list_sessions(

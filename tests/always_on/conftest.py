@@ -3,21 +3,16 @@
 import contextlib
 import json
 import os
-import socket
 import subprocess
 
 import pytest
 
 from support import service_manager
+from support.addons import unused_port
 from support.proxy import listening
 from threadtap.lab.delegator import PROMPT
 from threadtap.lab.offline import QUIET_CONFIG, V2_MODEL
 from threadtap.lab.server import scripted_server
-
-
-def unused_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class User:

@@ -14,7 +14,7 @@ from threadtap.lab.server import scripted_server
 ADDONS = Path(__file__).parents[2] / "addons"
 
 
-def free_port():
+def unused_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
 
@@ -27,10 +27,10 @@ def is_open(port):
 @contextlib.contextmanager
 def stock(program, scripts, folder, *flags, stop=signal.SIGTERM, upstream="", **server_options):
     """Gives the base URL for Codex. The upstream is a scripted server, unless one is named."""
-    port = free_port()
+    port = unused_port()
     command = [Path(sys.executable).with_name(program), "--set", f"confdir={folder}", *flags]
     command += [word for script in scripts for word in ("-s", script)]
-    command += ["--no-web-open-browser", "--web-port", str(free_port())] if program == "mitmweb" else []
+    command += ["--no-web-open-browser", "--web-port", str(unused_port())] if program == "mitmweb" else []
     with scripted_server(**server_options) as server, (folder / "log").open("wb") as log:
         mode = f"reverse:{(upstream or server.base_url).removesuffix('/v1')}@127.0.0.1:{port}"
         with subprocess.Popen([*command, "--mode", mode], stdout=log, stderr=log) as process:

@@ -27,7 +27,7 @@ from threadtap.wire.placeholders import TEXT_PLACEHOLDER
 from threadtap.wire.tool_actions import ToolAction, command_line, exit_code_of, read_action, refusal_in, tool_line
 
 ActionKind = Literal["command", "file", "tool", "script"]
-Finding = tuple[ToolAction, str]  # with a note on what the capture leaves open
+Noted = tuple[ToolAction, str]  # with a note on what the capture leaves open
 COMMAND_TOOLS = ("exec_command", "shell", "shell_command", "container.exec", "local_shell")
 PATCH_TOOL = "apply_patch"
 READING_TOOLS = ("update_plan", "view_image", "web_search", "tool_search")
@@ -201,7 +201,7 @@ def _results(calls: Sequence[ToolCall]) -> list[Result | None]:
     return results
 
 
-def _findings(call: ToolCall, result: Result | None) -> Iterator[Finding]:
+def _findings(call: ToolCall, result: Result | None) -> Iterator[Noted]:
     recorded = [(action, _note(action)) for action in sorted(call.recorded, key=lambda action: action.at)]
     command = _command_in(call.arguments) if call.name in COMMAND_TOOLS else ""
     if call.is_script:
@@ -221,7 +221,7 @@ def _findings(call: ToolCall, result: Result | None) -> Iterator[Finding]:
         yield _as_tool(call), _refused(result.text) if result.text.startswith(phrases.UNSUPPORTED_CALL) else ""
 
 
-def _of_command(call: ToolCall, command: str, result: Result) -> Finding:
+def _of_command(call: ToolCall, command: str, result: Result) -> Noted:
     action = ToolAction("command", command or call.item.given, exit_code=result.exit_code)
     if result.is_redacted:
         return action, WITHHELD
@@ -230,7 +230,7 @@ def _of_command(call: ToolCall, command: str, result: Result) -> Finding:
     return ToolAction("tool", tool_line(call.name, command or call.item.given)), _refused(result.text)
 
 
-def _of_script(call: ToolCall, result: Result | None, recorded: list[Finding]) -> Iterator[Finding]:
+def _of_script(call: ToolCall, result: Result | None, recorded: list[Noted]) -> Iterator[Noted]:
     marks = [as_object(output.json.get(phrases.MARKS)) for output in call.outputs]
     is_fully_listed = any(each.get(phrases.ALL_CALLS_LISTED) is True for each in marks)
     source = as_text(cells.data_in(call.item.json, cells.JOB_LINE).get("code")) or call.item.given

@@ -42,7 +42,7 @@ STORE_COUNTED = "store counted"
 
 
 @dataclass(slots=True)
-class Call:
+class CountedCall:
     payer: Payer
     agent: Watched
     is_compaction: bool
@@ -64,7 +64,7 @@ class Brake:
     def limits(self) -> Limits:
         return self._limits if isinstance(self._limits, Limits) else self._limits.now()
 
-    def see(self, asked: Exchange) -> Call:
+    def see(self, asked: Exchange) -> CountedCall:
         """`asked` has only its request, as Codex sent it."""
         given = prompts.unanswered(asked)
         self.counts.may_create = self.counts.may_create or self.limits != Limits()
@@ -80,15 +80,15 @@ class Brake:
             self._watched[payer.member.key] = agent
         if (parent := self.counts.get(Member, payer.member.parent)) and parent.key not in self._watched:
             self._watched[parent.key] = agent.parent(parent)
-        return Call(payer, agent, asked.kind == "compaction")
+        return CountedCall(payer, agent, asked.kind == "compaction")
 
-    def order_on(self, call: Call) -> Verdict:
+    def order_on(self, call: CountedCall) -> Verdict:
         """Goes by the orders as they were last read, and takes no lock."""
         if not (order := verdicts.order_for(self.counts, call.payer)):
             return "go"
         return verdicts.refusal_by_user(order, call.payer) if order.kind == "stop" else "wait"
 
-    def admit(self, call: Call, sent: Exchange) -> Verdict:
+    def admit(self, call: CountedCall, sent: Exchange) -> Verdict:
         """`sent` also has the request as it is to leave."""
         counts, limits = self.counts, self.limits
         lacks_price = self._why_no_price(sent.model) if limits.has_cost_limit else ""
@@ -114,7 +114,7 @@ class Brake:
             prompts.count_newcomer(counts, payer)
         return "go"
 
-    def settle(self, call: Call | None, ended: Exchange, size: int) -> None:
+    def settle(self, call: CountedCall | None, ended: Exchange, size: int) -> None:
         """`ended` needs only the two ends of its reply. A prewarm has no `call`, but may state the meters."""
         if ended.meters or (call and call.tallies):
             with self.counts.locked():
@@ -130,12 +130,12 @@ class Brake:
         watched = list(self._watched.items())
         return [agent.shown(self.counts, limits, secrets, calling.get(key, "")) for key, agent in watched]
 
-    def _spend(self, call: Call, used: Tally) -> None:
+    def _spend(self, call: CountedCall, used: Tally) -> None:
         totals = [Tally(total_key(key), used.at) for key in (call.payer.member.key, call.payer.member.team)]
         self.counts.put(*(tally.plus(used) for tally in (*call.tallies, *totals)))
         call.agent.spends(used)
 
-    def _count_reply(self, call: Call, ended: Exchange, size: int) -> None:
+    def _count_reply(self, call: CountedCall, ended: Exchange, size: int) -> None:
         charge = Charge.of(ended)
         if charge.tokens:
             call.agent.prompt_tokens = charge.prompt_tokens

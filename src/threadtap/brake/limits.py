@@ -10,10 +10,10 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from threadtap import prices
 from threadtap.errors import ThreadtapError
 from threadtap.folders import config_folder, read_settings, stamp
 from threadtap.log import log
+from threadtap.prices import Prices, prices_path
 
 Content = TypeVar("Content")
 FILE_NAME = "limits.toml"
@@ -102,8 +102,8 @@ def users_limits(named: str | Path | None = None) -> Edited[Limits]:
     return Edited(path, read, read(), "The last good limits still hold")
 
 
-def users_prices(at_first: prices.Prices) -> Edited[prices.Prices]:
-    return Edited(config_folder() / prices.FILE_NAME, prices.Prices.load, at_first)
+def users_prices(at_first: Prices) -> Edited[Prices]:
+    return Edited(prices_path(), Prices.load, at_first)
 
 
 def read_limits(path: Path) -> Limits:

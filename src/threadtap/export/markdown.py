@@ -17,9 +17,7 @@ from threadtap.analysis.usage import Totals, dollars
 from threadtap.analysis.variants import variants_of
 from threadtap.analysis.wording import outcome, release_of, treatment
 from threadtap.export import notice
-from threadtap.ledger.database import Ledger
-from threadtap.ledger.selection import Selection
-from threadtap.ledger.sums import Accounts, AgentUsage, in_all
+from threadtap.ledger.sums import AgentUsage, CacheMiss, Waste, in_all, losses_of, usage_of
 from threadtap.prices import Prices
 from threadtap.redaction import Include
 from threadtap.text import clipped, in_a_line
@@ -226,9 +224,7 @@ def _activity(session: Session, roots: Sequence[Agent]) -> Iterator[str]:
 
 
 def _usage(session: Session, prices: Prices, *, by_agent: bool) -> Iterator[str]:
-    with Ledger.of([session]) as ledger:
-        accounts = Accounts(ledger, Selection(sessions=(session.id,)), prices)
-        rows, by_model = list(accounts.by_agent()), list(accounts.sums(["model"]))
+    rows, by_model = usage_of([session], prices)
     if not by_model:
         yield "The capture holds no call to a model."
         return
@@ -246,14 +242,12 @@ def _figures(totals: Totals) -> tuple[str, ...]:
 
 
 def _findings(rows: Sequence[AgentUsage]) -> Iterator[str]:
-    misses = [(row, each, each.cause, each.lost_tokens) for row in rows for each in row.cache_misses]
-    wasted = [(row, each, each.kind.replace("_", " "), each.tokens) for row in rows for each in row.waste]
-    for title, findings in (("Cache miss", misses), ("Waste", wasted)):
+    for title, kind in (("Cache miss", CacheMiss), ("Waste", Waste)):
         cells = []
-        for row, each, what, tokens in findings:
-            where = code(row.keys["label"]), code(each.exchange[:SHORT_ID])
-            lost = "?" if tokens is None else f"{tokens:,}"
-            cells.append((what, *where, lost, code(dollars(each.cost)), _cell(each.detail)))
+        for _, label, loss in losses_of(rows, kind):
+            where = code(label), code(loss.exchange[:SHORT_ID])
+            lost = "?" if loss.tokens is None else f"{loss.tokens:,}"
+            cells.append((loss.what, *where, lost, code(dollars(loss.cost)), _cell(loss.detail)))
         if cells:
             yield from table((title, "Agent", "Exchange", "Tokens", "Cost", "Detail"), cells)
 

@@ -4,6 +4,7 @@ SQLite adds up the calls that have the same rates, and only those sums are price
 groups, and each group is handed on when it is whole. So a year's sums are quick, and take little memory.
 """
 
+import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -11,6 +12,7 @@ from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from threadtap.analysis.cache_misses import Cause
+from threadtap.analysis.session import Session
 from threadtap.analysis.usage import COST_DIGITS, Charge, Totals
 from threadtap.analysis.waste import WasteKind
 from threadtap.errors import ThreadtapError
@@ -60,6 +62,14 @@ class CacheMiss:
     detail: str  # what differs from the request before, by name and place only
     cost: float | None  # USD more than a hit would have cost
 
+    @property
+    def what(self) -> str:
+        return self.cause
+
+    @property
+    def tokens(self) -> int:
+        return self.lost_tokens
+
 
 @dataclass(frozen=True, slots=True)
 class Waste:
@@ -69,11 +79,18 @@ class Waste:
     tokens: int | None  # in and out; None where the server stated none
     cost: float | None  # USD
 
+    @property
+    def what(self) -> str:
+        return self.kind.replace("_", " ")
+
+
+Loss = CacheMiss | Waste
+
 
 class PlacedLoss(NamedTuple):
     session: str
     label: str  # of its agent
-    loss: CacheMiss | Waste
+    loss: Loss
 
 
 @dataclass(slots=True)
@@ -120,6 +137,19 @@ def in_all(rows: Iterable[Sum]) -> Sum:
         for minutes, share in row.plan_share.items():
             total.plan_share[minutes] = total.plan_share.get(minutes, 0) + share
     return total
+
+
+def losses_of(rows: Iterable[AgentUsage], kind: type[Loss]) -> list[PlacedLoss]:
+    placed = ((row, loss) for row in rows for loss in (*row.cache_misses, *row.waste))
+    return [PlacedLoss(row.session, row.keys["label"], loss) for row, loss in placed if isinstance(loss, kind)]
+
+
+def usage_of(sessions: Sequence[Session], prices: Prices, since: float = 0) -> tuple[list[AgentUsage], list[Sum]]:
+    """By agent and by model, for sessions that are in memory."""
+    selection = Selection(since or -math.inf, sessions=tuple(session.id for session in sessions))
+    with Ledger.of(sessions) as ledger:
+        accounts = Accounts(ledger, selection, prices)
+        return list(accounts.by_agent()), list(accounts.sums(["model"]))
 
 
 def read_groupings(given: Iterable[str]) -> list[str]:
@@ -246,7 +276,7 @@ class Accounts:
         usage.waste = [loss for loss in losses if isinstance(loss, Waste)]
         return usage
 
-    def _losses(self, session: int, agent: int, finding: int | None = None) -> Iterator[CacheMiss | Waste]:
+    def _losses(self, session: int, agent: int, finding: int | None = None) -> Iterator[Loss]:
         """All of an agent's findings, or only one."""
         losses = self._rows(
             f"""SELECT finding, l.kind, is_cache_miss, l.exchange, detail, l.input AS lost_input,

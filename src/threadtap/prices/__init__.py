@@ -17,7 +17,6 @@ from threadtap.wire.addresses import looks_local
 from threadtap.wire.exchange import Model, tier_named
 from threadtap.wire.usage import Tokens
 
-FILE_NAME = "prices.toml"
 ESTIMATE = "an estimate at API prices, also for a ChatGPT login"
 GPT_VERSION = re.compile(r"\bgpt-(?!35)(\d\d?)(?:[.-](\d\d?)\b)?")  # Azure spells 3.5 as 35
 # The name of a model that anyone can run has its size, as in `qwen3:8b`, or is a file's or an Ollama tag.
@@ -35,7 +34,7 @@ class Prices:
     @classmethod
     def load(cls, file: str | os.PathLike[str] | None = None) -> "Prices":
         """With the user's own prices in `file`. The default is `prices.toml` among the settings, if it is there."""
-        path = config_folder() / FILE_NAME if file is None else Path(os.path.expanduser(file))  # noqa: PTH111
+        path = prices_path() if file is None else Path(os.path.expanduser(file))  # noqa: PTH111
         if file is None and not path.exists():
             return cls()
         from threadtap.prices.own import read_prices  # TOML is slow to import
@@ -107,6 +106,10 @@ class Prices:
 
     def _own_of(self, *names: str) -> Sequence[Price]:
         return next((self._own[name.lower()] for name in names if name and name.lower() in self._own), ())
+
+
+def prices_path() -> Path:
+    return config_folder() / "prices.toml"
 
 
 def cache_seconds(model: Model) -> int:

@@ -14,7 +14,7 @@ from typing import Protocol
 
 import msgspec
 
-from threadtap.brake.checking import Brake, Call, Verdict
+from threadtap.brake.checking import Brake, CountedCall, Verdict
 from threadtap.brake.now import address_of
 from threadtap.brake.verdicts import Refusal
 from threadtap.proxy.in_flight import Draft
@@ -35,7 +35,7 @@ class Adapter(Protocol):
 
 @dataclass(slots=True)
 class OpenCall:
-    call: Call
+    call: CountedCall
     draft: Draft
     adapter: Adapter | None = None  # once it is held or at the server
 

@@ -87,7 +87,7 @@ class SideReader:
 
 
 @dataclass(slots=True)
-class Thread:
+class ThreadSides:
     client: SideReader = field(default_factory=SideReader)  # of every exchange, bridge steps included
     called: SideReader = field(default_factory=SideReader)  # Codex's side of those that reached the server
     server: SideReader = field(default_factory=SideReader)
@@ -107,7 +107,7 @@ class Details:
 
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
-        self._threads: defaultdict[tuple[str, str], Thread] = defaultdict(Thread)
+        self._threads: defaultdict[tuple[str, str], ThreadSides] = defaultdict(ThreadSides)
 
     def of(self, exchange: Exchange, found: Classification) -> JsonObject:
         thread = self._threads[exchange.session, exchange.thread_key]
@@ -137,7 +137,7 @@ class Details:
         client = thread.client.read(exchange, exchange.client, self._shared)
         return client, thread.server.read(exchange, exchange.server, self._shared) if exchange.server else None
 
-    def _rewrites(self, thread: Thread, exchange: Exchange, server: ReadSide) -> Rewrites | None:
+    def _rewrites(self, thread: ThreadSides, exchange: Exchange, server: ReadSide) -> Rewrites | None:
         """Where both histories have only grown since the last model call, only what they gained is compared."""
         client = thread.called.read(exchange, exchange.client)
         if not exchange.rewritten:

@@ -13,10 +13,9 @@ from threadtap.analysis.search import Hit
 from threadtap.analysis.session import Session
 from threadtap.analysis.usage import Totals, dollars
 from threadtap.analysis.wording import surface_label, treatment
-from threadtap.ledger.database import Ledger
 from threadtap.ledger.listing import ListedSession
-from threadtap.ledger.selection import Selection, project_name
-from threadtap.ledger.sums import Accounts, AgentUsage, CacheMiss, Waste, in_all
+from threadtap.ledger.selection import project_name
+from threadtap.ledger.sums import AgentUsage, CacheMiss, Loss, in_all, usage_of
 from threadtap.prices import Prices
 from threadtap.viewer.exchanges import remarks_on
 from threadtap.viewer.shared import digest_of
@@ -97,11 +96,9 @@ def totals_json(totals: Totals) -> JsonObject:
     }
 
 
-def loss_json(loss: CacheMiss | Waste) -> JsonObject:
-    if isinstance(loss, CacheMiss):
-        detail, tokens = f"cache miss ({loss.cause}): {loss.detail}", loss.lost_tokens
-        return {"exchange": loss.exchange, "detail": detail, "tokens": tokens, "cost": dollars(loss.cost)}
-    return {"exchange": loss.exchange, "detail": loss.detail, "tokens": loss.tokens, "cost": dollars(loss.cost)}
+def loss_json(loss: Loss) -> JsonObject:
+    detail = f"cache miss ({loss.cause}): {loss.detail}" if isinstance(loss, CacheMiss) else loss.detail
+    return {"exchange": loss.exchange, "detail": detail, "tokens": loss.tokens, "cost": dollars(loss.cost)}
 
 
 def shown_title(listed: ListedSession) -> str:
@@ -113,9 +110,7 @@ def shown_title(listed: ListedSession) -> str:
 
 
 def overview_json(session: Session, roots: Sequence[Agent], prices: Prices) -> JsonObject:
-    with Ledger.of([session]) as ledger:
-        accounts = Accounts(ledger, Selection(sessions=(session.id,)), prices)
-        usages, by_model = list(accounts.by_agent()), list(accounts.sums(["model"]))
+    usages, by_model = usage_of([session], prices)
     activities, failures = activity_of(session, roots), explain_endings(session, roots)
     _tell_replays_apart(roots)
     agents = all_agents(roots)

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
+from threadtap.cli.consent import Yes, confirm_runs
 from threadtap.cli.options import CodexPath, Json
 from threadtap.cli.proxy_options import LimitsOption, ModeName, ModeOption, RoutesOption
-from threadtap.cli.spending import Yes, confirm_runs
 from threadtap.cli.terminal import say, say_json_lines
 from threadtap.errors import Finding, ThreadtapError
 

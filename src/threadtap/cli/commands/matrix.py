@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
+from threadtap.cli.consent import Yes, confirm_runs
 from threadtap.cli.options import Json
-from threadtap.cli.spending import Yes, confirm_runs
 from threadtap.cli.terminal import say, say_json_lines
 from threadtap.errors import ThreadtapError
 from threadtap.text import inert

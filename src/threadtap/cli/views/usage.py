@@ -7,17 +7,25 @@ from threadtap.analysis.agents import SHORT_ID
 from threadtap.analysis.usage import Totals, dollars
 from threadtap.cli.views.lines import Line, Piece, elapsed, table
 from threadtap.cli.views.listing import ENDING_STYLES, short_sessions
-from threadtap.folders import config_folder
 from threadtap.ledger.plan import SHARE_CAVEAT
-from threadtap.ledger.sums import SHARE_DIGITS, Accounts, AgentUsage, Sum, in_all
-from threadtap.prices import ESTIMATE, FILE_NAME
+from threadtap.ledger.sums import (
+    SHARE_DIGITS,
+    Accounts,
+    AgentUsage,
+    CacheMiss,
+    PlacedLoss,
+    Sum,
+    Waste,
+    in_all,
+    losses_of,
+)
+from threadtap.prices import ESTIMATE, prices_path
 from threadtap.text import clock, counted
 from threadtap.wire.jsondata import JsonObject
 from threadtap.wire.meters import Meter, window_name
 
 FIGURE_HEADS = (">CALLS", ">IN", ">CACHED", ">OUT", ">REASONING", ">TIME", ">COST")
 MOST_FINDINGS = 15
-Finding = tuple[int, Line]  # with the tokens that it cost
 
 
 def usage_lines(
@@ -40,8 +48,8 @@ def usage_lines(
             add_summary(row, {label_at: ("  by model", "dim"), "MODEL": row.models})
     yield from table((*heads, *FIGURE_HEADS, *(f">{window_name(minutes).upper()} SHARE" for minutes in windows)), cells)
     agents = [row for row in rows if isinstance(row, AgentUsage)]
-    yield from _findings("Cache misses", ("CAUSE", ">LOST"), _misses(agents), full)
-    yield from _findings("Waste", ("KIND", ">TOKENS"), _waste(agents), full)
+    yield from _findings("Cache misses", ("CAUSE", ">LOST"), losses_of(agents, CacheMiss), full)
+    yield from _findings("Waste", ("KIND", ">TOKENS"), losses_of(agents, Waste), full)
     yield []
     yield from meter_lines(meters)
     yield from ([(caveat, "dim")] for caveat in total.totals.caveats())
@@ -67,7 +75,7 @@ def cost_summary(totals: Totals) -> str:
     )
     if not totals.unpriced_models:
         return f"Team cost of this run: {totals.cost_text} ({used}), {ESTIMATE}."
-    missing = f"No price is known for {', '.join(totals.unpriced_models)}: add it to {config_folder() / FILE_NAME}"
+    missing = f"No price is known for {', '.join(totals.unpriced_models)}: add it to {prices_path()}"
     return f"Team cost of this run: {totals.cost_text} ({used}). {missing}"
 
 
@@ -111,40 +119,18 @@ def _figures(row: Sum, windows: Sequence[int]) -> list[str]:
     return [f"{totals.model_calls:,}", *totals.token_texts, elapsed(totals.seconds), totals.cost_text, *shares]
 
 
-def _misses(rows: Sequence[AgentUsage]) -> list[Finding]:
-    return [
-        _finding(row, miss.exchange, miss.cause, miss.lost_tokens, miss.cost, miss.detail)
-        for row in rows
-        for miss in row.cache_misses
-    ]
-
-
-def _waste(rows: Sequence[AgentUsage]) -> list[Finding]:
-    return [
-        _finding(row, each.exchange, each.kind.replace("_", " "), each.tokens, each.cost, each.detail)
-        for row in rows
-        for each in row.waste
-    ]
-
-
-def _finding(row: AgentUsage, exchange: str, what: str, tokens: int | None, cost: float | None, why: str) -> Finding:
-    count = "?" if tokens is None else f"{tokens:,}"
-    return tokens or 0, [
-        (exchange[:SHORT_ID], "bold"),
-        row.keys["label"],
-        (what, "yellow"),
-        count,
-        dollars(cost),
-        (why, "dim"),
-    ]
-
-
-def _findings(title: str, heads: tuple[str, str], findings: list[Finding], full: bool) -> Iterator[Line]:
+def _findings(title: str, heads: tuple[str, str], findings: list[PlacedLoss], full: bool) -> Iterator[Line]:
     if not findings:
         return
     hidden = 0 if full else max(0, len(findings) - MOST_FINDINGS)
-    shown = sorted(findings, key=lambda finding: -finding[0])[:MOST_FINDINGS] if hidden else findings
+    shown = sorted(findings, key=lambda finding: -(finding.loss.tokens or 0))[:MOST_FINDINGS] if hidden else findings
     yield from ([], [(title, "bold")])
-    yield from table(("EXCHANGE", "AGENT", *heads, ">COST", "DETAIL"), [line for _, line in shown])
+    yield from table(("EXCHANGE", "AGENT", *heads, ">COST", "DETAIL"), list(map(_loss_cells, shown)))
     if hidden:
         yield [(f"… {counted(hidden, 'smaller one')} (--full)", "dim")]
+
+
+def _loss_cells(placed: PlacedLoss) -> Line:
+    _, label, loss = placed
+    figures = "?" if loss.tokens is None else f"{loss.tokens:,}", dollars(loss.cost)
+    return [(loss.exchange[:SHORT_ID], "bold"), label, (loss.what, "yellow"), *figures, (loss.detail, "dim")]

@@ -33,7 +33,7 @@ def read_rollout(records: Iterable[JsonObject], saved_at: float, find: FindRollo
     warn_of_unknown(line for thread in threads for line in thread.lines)
     exchanges: dict[str, Exchange] = {}  # a file may hold the same thread twice
     for thread in threads:
-        reader = CallReader(thread, relatives.session_of(thread), saved_at)
+        reader = ThreadReader(thread, relatives.session_of(thread), saved_at)
         exchanges |= {exchange.id: exchange for exchange in reader.exchanges(relatives.parts_of(thread))}
     return list(exchanges.values())
 
@@ -85,7 +85,7 @@ class LoggedCall:
         return [created, *middle] if self.cut_short else [created, *middle, completed]
 
 
-class CallReader:
+class ThreadReader:
     def __init__(self, thread: Thread, session: str, saved_at: float) -> None:
         self._thread, self._session, self._forked_from = thread, session, thread.forked_from
         self._calls: list[LoggedCall] = []
