@@ -141,7 +141,7 @@ def reference(*arguments):
 @pytest.mark.parametrize(
     ("name", "draft", "generated"),
     [
-        ("commands.md", "", "Usage: threadtap classify"),
+        ("commands.md", "", "### `classify"),
         ("guide.md", "```console\n$ threadtap tree \\\n  captures/translated.json\nold\n```\n", "Work out 17 * 19"),
     ],
 )

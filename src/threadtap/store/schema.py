@@ -1,4 +1,4 @@
-"""Format version 1 of the store. Released stores hold this for good: docs/captures.md describes it."""
+"""Format version 1 of the store. Released stores hold this for good: docs/research.md describes it."""
 
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x74746170  # "ttap"
