@@ -22,7 +22,7 @@ from threadtap.text import clipped, in_a_line
 from threadtap.wire.exchange import Exchange, Model, Substitution
 
 # Count up whenever the tables change, or any rule in wire/ or analysis/ that fills them. Each ledger is then rebuilt.
-RULES = 3
+RULES = 4
 TABLES = """
     CREATE TABLE sessions (
         key INTEGER PRIMARY KEY, id TEXT UNIQUE, mark TEXT, started_at REAL, updated_at REAL, ended_at REAL, mode TEXT,
