@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from support.proxy import stored
 from threadtap.analysis.classify import classify_all
-from threadtap.analysis.tokens import token_records
+from threadtap.analysis.tokens import find_tokens
 from threadtap.analysis.tree import build_tree
 from threadtap.export import Format
 from threadtap.export.documents import render
@@ -153,10 +153,8 @@ def test_the_bridges_own_scripts_hold_no_secret(translated):
 
 def test_tokens_keep_their_structure_and_still_link(real_traffic):
     def structures(exchanges):
-        records = [record for record in token_records((), exchanges) if record["position"] == "agent_message"]
-        return [(record["timestamp"], record["decoded_bytes"]) for record in records], {
-            record["fingerprint"] for record in records
-        }
+        tokens = [token for token, place in find_tokens(exchanges) if place.position == "agent_message"]
+        return [(token.timestamp, token.decoded_bytes) for token in tokens], {token.fingerprint for token in tokens}
 
     exchanges = real_traffic("v2-lite").exchanges
     (real, _), (first, [one]), (_, [another]) = map(structures, (exchanges, redact(exchanges), redact(exchanges)))
@@ -236,5 +234,5 @@ def test_an_image_or_a_hash_is_no_token_and_keeps_its_length(include):
     [redacted] = redact([Exchange("e", "s", 1, Side(Request(body={"input": items})))], include)
     exported_items = json.dumps(redacted.client.request.body["input"])
     assert noise[:20] not in exported_items
-    assert token_records((), [redacted]) == []
+    assert list(find_tokens([redacted])) == []
     assert original_length(exported_items) == len(json.dumps(items))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,6 @@ from threadtap.wire.jsondata import JsonObject, as_text, embedded_object, to_jso
 from threadtap.wire.placeholders import TOKEN_PLACEHOLDER, token_structure
 from threadtap.wire.token import TOKEN_IN_TEXT, Token
 
-PLACE = ("position", "holder", "session", "exchange", "thread", "side", "path")
 Position = Literal["agent_message", "reasoning", "turn_state", "compaction", "other"]
 PASTED_WITH = "\"'`, \t\r\n"
 TURN_STATE = "x-codex-turn-state"
@@ -38,6 +37,18 @@ class Sighting:
     @property
     def token(self) -> Token:
         return token_structure(self.text)
+
+
+class Place(NamedTuple):
+    """Where a capture holds a token."""
+
+    position: Position
+    holder: str
+    session: str
+    exchange: str
+    thread: str | None
+    side: str
+    path: str
 
 
 class NewPart(NamedTuple):
@@ -167,15 +178,12 @@ def _step(key: str) -> str:
     return f".{key}" if key.isidentifier() else f"[{to_json(masked_text(key))}]"
 
 
-def token_records(given: Sequence[Token], exchanges: Sequence[Exchange]) -> list[JsonObject]:
+def find_tokens(exchanges: Iterable[Exchange]) -> Iterator[tuple[Token, Place]]:
     """Every later request repeats a token, so each thread reports it once for each kind of place."""
-    records: list[JsonObject] = [token.as_json() | dict.fromkeys(PLACE) for token in given]
     finder, seen = TokenFinder(), set()
     for exchange in exchanges:
-        thread = exchange.turn.thread_id or None
+        session, thread = exchange.session, exchange.turn.thread_id or None
         for side, found in finder.find(exchange):
-            if (key := (exchange.session, thread, found.text, found.position, found.holder)) not in seen:
+            if (key := (session, thread, found.text, found.position, found.holder)) not in seen:
                 seen.add(key)
-                place = (found.position, found.holder, exchange.session, exchange.id, thread, side, found.path)
-                records.append(found.token.as_json() | dict(zip(PLACE, place, strict=True)))
-    return records
+                yield found.token, Place(found.position, found.holder, session, exchange.id, thread, side, found.path)

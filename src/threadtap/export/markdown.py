@@ -11,7 +11,7 @@ from threadtap.analysis.agents import SHORT_ID, USER, Agent, Event, all_agents, 
 from threadtap.analysis.classify import Classification, classify_all
 from threadtap.analysis.diff import diff_sides
 from threadtap.analysis.session import Session, read_sessions
-from threadtap.analysis.tokens import token_records
+from threadtap.analysis.tokens import find_tokens
 from threadtap.analysis.tree import roots_of
 from threadtap.analysis.usage import Totals, dollars
 from threadtap.analysis.variants import variants_of
@@ -254,11 +254,10 @@ def _findings(rows: Sequence[AgentUsage]) -> Iterator[str]:
 
 def _tokens(exchanges: Sequence[Exchange]) -> Iterable[str]:
     rows = []
-    for token in sorted(token_records((), exchanges), key=lambda token: token["position"] != "agent_message"):
-        where = [code(token[name]) for name in ("fingerprint", "position", "holder")]
-        sizes = [token[name] or "" for name in ("decoded_bytes", "ciphertext_bytes")]
-        hidden = f"{token['plaintext_bytes_min']}-{token['plaintext_bytes_max']}" if token["decoded_bytes"] else ""
-        rows.append((*where, token["issued_at"] or "not Fernet", *sizes, hidden))
+    for token, place in sorted(find_tokens(exchanges), key=lambda found: found[1].position != "agent_message"):
+        where = map(code, (token.fingerprint, place.position, place.holder))
+        sizes = token.decoded_bytes or "", token.ciphertext_bytes or "", "-".join(map(str, token.plaintext_bytes or ()))
+        rows.append((*where, token.issued_at or "not Fernet", *sizes))
     heads = ("Fingerprint", "Position", "In", "Issued", "Bytes", "Ciphertext", "Plaintext")
     return table(heads, rows) if rows else ["The capture holds no token."]
 

@@ -26,19 +26,20 @@ def token(
 
     It takes no key and never prints a token. The exit code is 1 for a given string that is not Fernet-shaped.
     """
-    from threadtap.analysis.tokens import token_records
+    from threadtap.analysis.tokens import Place, find_tokens
     from threadtap.cli.token_arguments import given_tokens
     from threadtap.cli.views.token import token_lines
     from threadtap.sources import read_exchanges
 
     given, captures = given_tokens(sources or [])
     exchanges = read_exchanges(captures, deltas=False) if captures or not given else []
-    records = token_records(given, exchanges)
+    found = list(find_tokens(exchanges))
     if as_json:
-        say_json_lines(records)
+        say_json_lines(each.as_json() | dict.fromkeys(Place._fields) for each in given)
+        say_json_lines(each.as_json() | place._asdict() for each, place in found)
     else:
-        print_lines(token_lines([each for each in records if each["exchange"] or not each["why_not_fernet"]]))
-    if not records:
+        print_lines(token_lines(given, found))
+    if not given and not found:
         log.warning("the capture holds no token")
     for why in (each.why_not_fernet for each in given if each.why_not_fernet):
         raise ThreadtapError(f"the string names no file or stored id, and is not Fernet-shaped: {why}")
