@@ -1,5 +1,6 @@
 """The one way in which commands and the API find their input: stored ids, files, folders or standard input."""
 
+import heapq
 import math
 import os
 import re
@@ -25,6 +26,8 @@ from threadtap.ledger.selection import Selection, project_of
 from threadtap.log import log
 from threadtap.progress import tracked
 from threadtap.store.database import Store
+from threadtap.text import counted
+from threadtap.wire.doubles import of_other_turns
 from threadtap.wire.exchange import Exchange
 
 Names = Sequence[str] | str | None
@@ -117,10 +120,10 @@ def open_source(sources: Names, selection: Selection = EVERYTHING, *, everywhere
     numbered = NUMBERED.fullmatch(names[0])
     if files or len(names) > 1:
         others = [exchange for name in names if name not in files for exchange in read_exchanges(name)]
-        held = list({each.id: each for each in [*others, *(_read_files(files) if files else ())]}.values())
+        held = _once_each([*others, *(_read_files(files) if files else ())])
         yield Source(replace(selection, sessions=tuple(dict.fromkeys(each.session for each in held))), held=held)
     elif numbered and is_file(numbered[1]):
-        exchanges = _read_files([numbered[1]])
+        exchanges = _once_each(_read_files([numbered[1]]))
         chosen = exchanges[_index(numbered, len(exchanges))]
         yield Source(replace(selection, sessions=(chosen.session,)), None, [chosen], chosen.id, exchanges)
     else:
@@ -169,6 +172,19 @@ def _read_files(names: Sequence[str]) -> list[Exchange]:
     batches = list(file_by_file(names))
     exchanges = [exchange for batch in batches for exchange in batch]
     return exchanges if len(batches) == 1 else sorted(exchanges, key=lambda exchange: exchange.started_at)
+
+
+def _once_each(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """Sources can overlap. Where a turn is there both as traffic and in a rollout, the traffic counts."""
+    unique = {exchange.id: exchange for exchange in exchanges}.values()
+    traffic = [exchange for exchange in unique if exchange.transport != "rollout"]
+    rollouts = [exchange for exchange in unique if exchange.transport == "rollout"]
+    if not traffic or not rollouts:
+        return list(unique)
+    others = of_other_turns(rollouts, traffic)
+    if left_out := len(rollouts) - len(others):
+        log.warning(f"left out {counted(left_out, 'exchange')} of the rollouts, whose turns are also there as traffic")
+    return list(heapq.merge(traffic, others, key=lambda exchange: exchange.started_at))
 
 
 def several_exchanges(source: str | None, exchanges: Sequence[Exchange]) -> str:

@@ -13,8 +13,10 @@ from support.sessions import new_session
 from support.waiting import Gate
 from threadtap import build_tree, classify
 from threadtap.analysis.diff import diff_sides
+from threadtap.formats.threadtap_json import to_envelope
 from threadtap.lab.offline import V2_MODEL
 from threadtap.lab.script import Step, run, say
+from threadtap.store.database import Store
 from threadtap.wire.credentials import without_credentials
 
 MODELS = pytest.mark.parametrize("model", [V2_MODEL, "gpt-5.6-luna"], ids=["bridged", "native"])
@@ -59,6 +61,33 @@ def test_a_users_fork_has_neither_the_children_nor_the_calls_of_its_origin(
         assert [row["model_calls"] for row in session.rows("usage", *source)] == [2, 1, 1]
     assert [len(row["children"]) for row in session.rows("tree", session.codex.sessions)] == [1, 0, 0]
     assert [row["children"] for row in session.rows("tree")] == [[]]
+
+
+@MODELS
+@pytest.mark.parametrize("tapped", ["-+", "+-+"])
+def test_a_thread_that_ran_with_and_without_the_proxy_counts_each_call_once(codex_binary, tmp_path, model, tapped):
+    session, traffic = new_session(codex_binary, tmp_path), tmp_path / "traffic.json"
+    for number, sign in enumerate(tapped):
+        work = f"{HELPERS} text(await ask('Help'))" if sign == "+" else f"{HELPERS} text(await sh('echo {number}'))"
+        steps = [run(work, input_tokens=1000 + number), say(f"Done {number}.")]
+        session.play(Scenario(steps, {"Help": [say("Yes.")]}), model, resume=number > 0, is_tapped=sign == "+")
+
+    def account(*source):
+        calls = [(row["agent"], row["input_tokens"]) for row in session.rows("usage", "--by", "call", *source)]
+        events = [[each["kind"] for each in row["events"]] for row in session.rows("tree", *source)]
+        return sorted(calls), events, [row["kind"] for row in session.rows("activity", *source)]
+
+    whole = account(session.codex.sessions)
+    assert len(whole[0]) == 2 * len(tapped) + tapped.count("+")
+    with Store.open(tmp_path / "threadtap") as store:
+        traffic.write_text(json.dumps(to_envelope(store.exchanges(store.sessions()[0].id))))
+    assert account(traffic, session.codex.sessions) == whole
+    added = [session.rows("import", session.codex.sessions)[0]["added"] for _ in range(2)]
+    assert (added, account()) == ([2, 0], whole)
+
+    session.read("prune", "--older-than", "0d")
+    session.read("import", session.codex.sessions)
+    assert (session.rows("import", traffic)[0]["added"], account()) == (0, whole)
 
 
 def test_an_export_with_text_has_the_same_tokens_and_waste(codex_binary, tmp_path):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import orjson
 import pytest
 
 from support.made_up_rollouts import child_head, head, turn, uuid7, write
@@ -11,6 +12,8 @@ from threadtap import build_tree
 from threadtap.store.database import Store
 from threadtap.store.importing import import_exchanges
 from threadtap.store.records import Records
+from threadtap.store.running import RunningCall
+from threadtap.wire.exchange import Request, Side
 
 
 def imported(exchanges):
@@ -48,3 +51,17 @@ def test_a_thread_that_has_grown_leaves_the_others_whole_and_an_unchanged_one_op
     opened, open_record = [], Records.exchange
     monkeypatch.setattr(Records, "exchange", lambda *a, **k: opened.append(open_record(*a, **k)) or opened[-1])
     assert (imported(child), opened) == (0, child)
+
+
+def test_a_turn_that_a_proxy_is_still_waiting_for_is_left_to_it(real_traffic, threadtap_home):
+    traffic = real_traffic()
+    first = next(each for each in traffic.exchanges if each.is_model_call)
+    threadtap_home.mkdir()
+    (threadtap_home / "running-1.json").write_bytes(orjson.dumps([RunningCall.of(first)]))
+    assert imported(read(traffic.rollouts[0])[0]) == 0
+
+
+def test_traffic_that_names_no_turn_may_be_of_any(real_traffic):
+    first = real_traffic().exchanges[0]
+    bare = replace(first, client=Side(Request(body={"input": []})))
+    assert (imported([bare]), imported(read(real_traffic().sessions)[0])) == (1, 0)

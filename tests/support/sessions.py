@@ -16,12 +16,12 @@ class Session:
     codex: OfflineCodex
     report: str = ""
 
-    def launch(self, model, *words, resume=False, fork=None):
+    def launch(self, model, *words, resume=False, fork=None, is_tapped=True):
         command = self.codex.command("Do the work.", model=model, flags=[*UNSANDBOXED, *words], resume=resume)
         if fork:
             command = [*command[:2], "fork", *command[2:-1], fork, command[-1]]
         options = {"cwd": self.codex.work, "env": self.codex.environment, "stdin": subprocess.DEVNULL, "text": True}
-        tapped = [sys.executable, "-m", "threadtap", "run", "--", *command]
+        tapped = [sys.executable, "-m", "threadtap", "run", "--", *command] if is_tapped else command
         return subprocess.Popen(tapped, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, **options)
 
     def play(self, scenario, model, *words, **how):

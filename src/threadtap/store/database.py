@@ -1,8 +1,9 @@
 """The store of captures: one SQLite file that several proxies and readers can share."""
 
+import heapq
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -106,12 +107,19 @@ class Store:
         with self._writing():
             return self._add(exchanges)
 
-    def replace_session(self, session: str, exchanges: Iterable[Exchange]) -> None:
-        """All or nothing. Records are compressed against earlier ones, so one cannot be changed on its own."""
+    def insert(self, session: str, exchanges: Iterable[Exchange], instead_of: Collection[str] = ()) -> int:
+        """Puts them among a session's own by their time, and returns how many exchanges it has gained.
+
+        Records are compressed against earlier ones, so the whole session is written again. It is also read under the
+        write lock, since a proxy may be adding to it.
+        """
         with self._writing():
+            keys = self._db.execute(AFTER, {"session": session, "after": None, "limit": -1}).fetchall()
+            stored = [self._records.exchange(key, deltas=True) for (key,) in keys]
+            kept = [exchange for exchange in stored if exchange.id not in instead_of]
             unlist_sessions(self._db, [session])
             self._records = Records(self._db)
-            self._add(exchanges)
+            return self._add(heapq.merge(kept, exchanges, key=lambda exchange: exchange.started_at)) - len(stored)
 
     def _add(self, exchanges: Iterable[Exchange]) -> int:
         try:
@@ -151,8 +159,8 @@ class Store:
         """In the order they were stored, past the one whose id is `after`. Equal items are one object."""
         return self._load(AFTER, {"session": session, "after": after, "limit": limit}, deltas=deltas)
 
-    def exchange(self, id: str) -> Exchange:
-        found = self._load("SELECT key FROM exchanges WHERE id = :id", {"id": id}, deltas=True)
+    def exchange(self, id: str, *, deltas: bool = True) -> Exchange:
+        found = self._load("SELECT key FROM exchanges WHERE id = :id", {"id": id}, deltas=deltas)
         if not found:
             raise ThreadtapError(f"no exchange {id} is stored")
         return found[0]

@@ -7,6 +7,8 @@ from itertools import groupby
 
 from threadtap.log import log
 from threadtap.store.database import Store
+from threadtap.text import counted
+from threadtap.wire.doubles import of_other_turns
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.items import raw_input
 from threadtap.wire.jsondata import to_json
@@ -27,35 +29,43 @@ def import_exchanges(store: Store, exchanges: Iterable[Exchange]) -> Imported:
         batch = sorted(group, key=lambda exchange: exchange.started_at)
         imported.found[session] += len(batch)
         if traffic := [exchange for exchange in batch if exchange.transport != "rollout"]:
-            imported.added[session] += store.add_all(traffic)
+            imported.added[session] += _add_traffic(store, session, traffic)
         if rollouts := [exchange for exchange in batch if exchange.transport == "rollout"]:
             imported.added[session] += _add_rollouts(store, session, rollouts)
     return imported
 
 
+def _add_traffic(store: Store, session: str, found: Sequence[Exchange]) -> int:
+    listed = store.listed(session)
+    rollouts = [store.exchange(each.id, deltas=False) for each in listed if each.transport == "rollout"]
+    new = of_other_turns(found, rollouts)
+    if left_out := len(found) - len(new):
+        log.warning(
+            f"left out {counted(left_out, 'exchange')} of session {session}, already stored from rollouts; "
+            "to store the traffic instead, prune that session first"
+        )
+    return store.add_all(new) if _come_last(new, rollouts) else store.insert(session, new)
+
+
 def _add_rollouts(store: Store, session: str, found: Sequence[Exchange]) -> int:
     """Returns how many exchanges the session has gained. `found` is in the order of time."""
-    listed = store.listed(session)
-    if any(each.transport != "rollout" for each in listed):
-        log.warning(f"session {session} is already stored as traffic; its rollouts would count each reply twice")
-        return 0
+    in_flight = store.in_flight(session)  # first, so that a call that ends meanwhile is not missed by both
     # Sessions that ran side by side come a few files at a time, so the other threads are opened only if they must be.
-    threads = {exchange.turn.thread_id for exchange in found}
-    stored = [store.exchange(each.id) for each in listed if each.thread in threads]
-    if not stored:
-        return store.add_all(found)
-    merged = without_first_imports({exchange.id: exchange for exchange in stored}, found)
-    for exchange in found:
-        # An exchange keeps its id while the log grows, and may gain its reply, its usage and how its turn ended.
-        # An older copy of the file takes none of that back.
-        if exchange.id not in merged or _fullness(exchange) > _fullness(merged[exchange.id]):
-            merged[exchange.id] = exchange
-    in_order = sorted(merged.values(), key=lambda exchange: exchange.started_at)
-    if _only_appends(in_order, stored):
-        return store.add_all(found)
-    others = [exchange for exchange in store.exchanges(session) if exchange.turn.thread_id not in threads]
-    store.replace_session(session, sorted(others + in_order, key=lambda exchange: exchange.started_at))
-    return max(0, len(in_order) - len(stored))
+    threads = {"", *(exchange.turn.thread_id for exchange in found)}
+    stored = [store.exchange(each.id, deltas=False) for each in store.listed(session) if each.thread in threads]
+    rollouts = {exchange.id: exchange for exchange in stored if exchange.transport == "rollout"}
+    traffic = [exchange for exchange in stored if exchange.id not in rollouts]
+    uncaptured = of_other_turns(found, [*traffic, *in_flight])
+    if left_out := len(found) - len(uncaptured):
+        log.warning(f"left out {counted(left_out, 'exchange')} of session {session}, already stored as traffic")
+    outdated = rollouts.keys() - without_first_imports(rollouts, uncaptured).keys()
+    # An exchange keeps its id while the log grows, and may gain its reply, its usage and how its turn ended.
+    # An older copy of the file takes none of that back.
+    news = [each for each in uncaptured if each.id not in rollouts or _fullness(each) > _fullness(rollouts[each.id])]
+    outdated |= rollouts.keys() & {exchange.id for exchange in news}
+    if not outdated and _come_last(news, stored):
+        return store.add_all(news)
+    return max(0, store.insert(session, news, outdated))
 
 
 def _fullness(exchange: Exchange) -> tuple[int, int, bool]:
@@ -65,14 +75,7 @@ def _fullness(exchange: Exchange) -> tuple[int, int, bool]:
     return told, len(raw_input(exchange.client.request.body)), exchange.turn.request_kind == "compaction"
 
 
-def _only_appends(merged: list[Exchange], stored: list[Exchange]) -> bool:
-    """Whether each thread starts with the very exchanges that are stored."""
-    old, new = _by_thread(stored), _by_thread(merged)
-    return all(new.get(thread, [])[: len(run)] == run for thread, run in old.items())
-
-
-def _by_thread(exchanges: list[Exchange]) -> dict[str, list[int]]:
-    threads: dict[str, list[int]] = {}
-    for exchange in exchanges:
-        threads.setdefault(exchange.turn.thread_id, []).append(id(exchange))
-    return threads
+def _come_last(news: Sequence[Exchange], stored: Sequence[Exchange]) -> bool:
+    """Whether each is later than all that is stored of its thread."""
+    latest = {exchange.turn.thread_id: exchange.started_at for exchange in stored}
+    return all(each.started_at >= latest.get(each.turn.thread_id, each.started_at) for each in news)

@@ -30,6 +30,7 @@ class RunningCall:
     request_kind: str
     started_at: float
     makes_title: bool = False  # so its session is a hidden one
+    turn: str = ""
 
     @classmethod
     def of(cls, exchange: Exchange) -> "RunningCall":
@@ -43,12 +44,14 @@ class RunningCall:
             exchange.turn.request_kind,
             exchange.started_at,
             exchange.makes_title,
+            exchange.turn.turn_id,
         )
 
     def exchange(self) -> Exchange:
         """One whose ending is `running`, with as much of its request as is known."""
         turn = {
             "thread_id": self.thread,
+            "turn_id": self.turn,
             "parent_thread_id": self.parent,
             "agent_name": self.agent_name,
             "request_kind": self.request_kind,
