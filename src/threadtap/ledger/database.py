@@ -64,11 +64,17 @@ class Ledger:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        path = "" if not isinstance(error, sqlite3.DatabaseError) else _path_of(self.db)
+        if isinstance(error, sqlite3.DatabaseError) and (path := self.discard()):
+            raise ThreadtapError(f"the ledger {path} could not be read ({error}); the next command makes it anew")
+        self.db.close()
+
+    def discard(self) -> str:
+        """For one that turned out to be damaged. Returns its path, which is empty if it was in memory."""
+        path = _path_of(self.db)
         self.db.close()
         if path:
             _delete(Path(path))
-            raise ThreadtapError(f"the ledger {path} could not be read ({error}); the next command makes it anew")
+        return path
 
     def update(self, store: Store, read: Callable[[str], Session] | None = None) -> None:
         """A reader that stays up can give its own way to `read` a session, which has kept the earlier exchanges."""

@@ -45,6 +45,16 @@ class Answers:
         self._lock = threading.Lock()  # over the ledger and the sessions
 
     def answer(self, route: str, asked: Asked) -> object:
+        try:
+            return self._answer(route, asked)
+        except sqlite3.DatabaseError:  # of the ledger, which is made anew: the store has errors of its own kind
+            with self._lock:
+                damaged, self._ledger = self._ledger, None
+                if damaged:
+                    damaged.discard()
+            return self._answer(route, asked)
+
+    def _answer(self, route: str, asked: Asked) -> object:
         match route:
             case "exchange":
                 return self._exchange(asked.get("id", ""))
