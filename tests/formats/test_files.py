@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.made_up import exchange, said
+from support.made_up import conversation, exchange, said
 from support.saved_files import burp_xml, chunked, content, har, raw_request, raw_response, read, stream
 from threadtap.errors import ThreadtapError
 from threadtap.formats.threadtap_json import to_envelope
@@ -165,3 +165,12 @@ def test_any_damage_gives_exchanges_that_can_be_stored_or_an_error(read_bytes, k
     else:
         with Store.in_memory(found) as store:
             assert [store.exchange(each.id) for each in found] == found
+
+
+def test_a_har_with_the_latest_entry_first_reads_in_the_order_of_time(tmp_path):
+    archive = orjson.loads(har(conversation(3)))
+    for minute, entry in enumerate(archive["log"]["entries"]):
+        entry["startedDateTime"] = f"2026-12-29T10:0{minute}:00Z"
+    archive["log"]["entries"].reverse()
+    (path := tmp_path / "reversed.har").write_bytes(orjson.dumps(archive))
+    assert [len(each.client.request.body["input"]) for each in read(path)[0]] == [2, 5, 8]

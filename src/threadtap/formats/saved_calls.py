@@ -4,7 +4,7 @@ Their ids depend on the content alone, so that a capture gets the same ones howe
 """
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -121,7 +121,15 @@ def as_exchanges(found: list[SavedCall], saved_at: float) -> list[Exchange]:
         exchange_id = content_id(digest, repeats[digest])
         session = stated_session(request) or content_id(exchanges[0].id if exchanges else exchange_id)
         exchanges.append(replace(exchange, id=exchange_id, session=session, client=side))
-    return exchanges
+    return _each_thread_in_order(exchanges)
+
+
+def _each_thread_in_order(exchanges: list[Exchange]) -> list[Exchange]:
+    """A tool may save the latest first. The threads keep their places, so an ordered file keeps its numbers."""
+    threads: defaultdict[tuple[str, str], deque[Exchange]] = defaultdict(deque)
+    for exchange in sorted(exchanges, key=lambda each: each.started_at):
+        threads[exchange.session, exchange.turn.thread_id].append(exchange)
+    return [threads[exchange.session, exchange.turn.thread_id].popleft() for exchange in exchanges]
 
 
 def _with_whole_request(side: Side, responses: dict[str, Side]) -> Side:
