@@ -18,7 +18,7 @@ LAYERS = [
     {"translate", "providers", "store", "formats", "transforms", "codex", "prices"},
     {"analysis"},
     {"ledger", "redaction"},
-    {"sources", "brake"},
+    {"sources", "importing", "brake"},
     {"viewer", "api"},
     {"proxy", "export"},
     {"lab", "always_on", "addons"},

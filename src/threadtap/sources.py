@@ -28,7 +28,7 @@ from threadtap.progress import tracked
 from threadtap.store.database import Store
 from threadtap.text import counted
 from threadtap.wire.doubles import of_other_turns
-from threadtap.wire.exchange import Exchange
+from threadtap.wire.exchange import IN_FLIGHT, Exchange
 
 Names = Sequence[str] | str | None
 MANY_FILES = 10
@@ -55,7 +55,7 @@ class Source:
     def ledger(self) -> Ledger:
         if self.store and not self.exchange:
             return self.closing.enter_context(Ledger.open(self.store))
-        return Ledger.of(read_sessions(self.exchanges(deltas=False)))
+        return Ledger.of(self._sessions_in_memory(deltas=False))
 
     def exchanges(self, deltas: bool = True) -> list[Exchange]:
         if self.store is None:
@@ -67,16 +67,32 @@ class Source:
             raise ThreadtapError("that session's first call is still in flight; `threadtap tree` shows it")
         return exchanges
 
-    def sessions(self) -> Iterator[Session]:
+    def calls_in_flight(self) -> int:
+        """Those that `exchanges` lacks."""
+        calls = self.store.in_flight() if self.store and not self.exchange else []
+        return sum(call.is_model_call and call.session in (self.selection.sessions or ()) for call in calls)
+
+    def sessions(self, *, deltas: bool = False) -> Iterator[Session]:
         """The selected ones, the earliest first. Stored ones come one at a time, to spare the memory."""
         if self.store and self.selection.sessions is None:
             ids = session_ids(self.ledger, self.selection)[::-1]
-            return (read_stored(self.store, id) for id in tracked(ids, "Reading", many=MANY_FILES))
+            return (read_stored(self.store, id, deltas=deltas) for id in tracked(ids, "Reading", many=MANY_FILES))
         if self.store and not self.exchange:
-            sessions = [read_stored(self.store, id) for id in self.selection.sessions or ()]
+            sessions = [read_stored(self.store, id, deltas=deltas) for id in self.selection.sessions or ()]
         else:
-            sessions = read_sessions(self.exchanges(deltas=False))
+            sessions = self._sessions_in_memory(deltas)
         return (each for each in sessions if self.selection.has_project(each.folder, each.repository))
+
+    def _sessions_in_memory(self, deltas: bool) -> list[Session]:
+        """A rollout that ends with no reply is still waiting for it, if a Codex is at work on its thread."""
+        exchanges = self.exchanges(deltas)
+        last = {exchange.turn.thread_id: exchange for exchange in self.around or exchanges}
+        for index, exchange in enumerate(exchanges):
+            thread = exchange.turn.thread_id
+            is_end = exchange.transport == "rollout" and last[thread] is exchange and not exchange.cut_short
+            if is_end and exchange.ending == "unanswered" and self.now.state_of(thread) == "working":
+                exchanges[index] = replace(exchange, stated=exchange.stated | {IN_FLIGHT: True})
+        return read_sessions(exchanges)
 
     def whole_sessions(self) -> Iterator[Session]:
         """The same, but where one exchange was named, with the rest of its session."""

@@ -6,18 +6,22 @@ import random
 
 import pytest
 
+from support.made_up import said
 from support.player import Scenario
 from support.plays import HELPERS
 from support.routing import PROVIDER_KEY, in_turn, routed_play
 from support.sessions import new_session
 from support.waiting import Gate
-from threadtap import build_tree, classify
+from threadtap import build_tree, classify, measure_usage, open_capture, read_conversation
 from threadtap.analysis.diff import diff_sides
 from threadtap.formats.threadtap_json import to_envelope
 from threadtap.lab.offline import V2_MODEL
 from threadtap.lab.script import Step, run, say
+from threadtap.lab.server.listener import Answer, Listener, Wiring
+from threadtap.lab.server.streaming import stream_of
 from threadtap.store.database import Store
 from threadtap.wire.credentials import without_credentials
+from threadtap.wire.events import INCOMPLETE
 
 MODELS = pytest.mark.parametrize("model", [V2_MODEL, "gpt-5.6-luna"], ids=["bridged", "native"])
 
@@ -88,6 +92,42 @@ def test_a_thread_that_ran_with_and_without_the_proxy_counts_each_call_once(code
     session.read("prune", "--older-than", "0d")
     session.read("import", session.codex.sessions)
     assert (session.rows("import", traffic)[0]["added"], account()) == (0, whole)
+
+
+@pytest.mark.parametrize("ending", [[INCOMPLETE], []], ids=["incomplete", "ends-early"])
+def test_a_rollout_has_a_broken_reply_as_one_call_that_was_cut_off(codex, ending):
+    usage = {"input_tokens": 70, "output_tokens": 7, "total_tokens": 77}
+    *begun, completed = stream_of("resp_1", [said("Once")], usage=usage)
+    response = completed["response"] | {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    events = [*begun, *({"type": each, "response": response} for each in ending)]
+    listener = Listener(lambda request: Answer(events=events), Wiring())
+    with listener.listening() as port:
+        codex.point_at(f"http://127.0.0.1:{port}/v1")
+        assert codex.run(codex.command(settings=["model_providers.scripted.stream_max_retries=0"])).failure
+    for exchanges in (listener.exchanges, open_capture(codex.sessions)):
+        assert [each.ending for each in exchanges] == ["cut_off"]
+        assert [root.status for root in build_tree(exchanges)] == ["interrupted"]
+
+
+def test_a_routed_answer_that_reached_the_output_limit_is_cut_off_but_no_waste(codex):
+    chunk = {"choices": [{"index": 0, "delta": {"content": "Once"}, "finish_reason": "length"}]}
+    play = routed_play(codex, in_turn(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode()))
+    assert play.status["completed"].startswith("Once")
+    assert [each.ending for each in play.captured if each.routing and each.is_model_call] == ["cut_off"]
+    assert [row.waste for row in measure_usage(play.captured)] == [[], []]
+
+
+def test_a_thread_that_is_resumed_and_compacted_tells_each_item_once(codex_binary, tmp_path):
+    """Over a WebSocket the bridge's items have no ids until the resume."""
+    session = new_session(codex_binary, tmp_path)
+    steps = [run(f"{HELPERS} text(await ask('Help'))"), say("Done.", input_tokens=50_000)]
+    session.play(Scenario(steps, {"Help": [say("Yes.")]}), V2_MODEL, websocket=True)
+    settings = ("-c", "model_auto_compact_token_limit=40000", "-c", 'developer_instructions="Mind the zebra."')
+    session.play(Scenario([say("Again.")]), V2_MODEL, *settings, resume=True)
+    with Store.open(tmp_path / "threadtap") as store:
+        steps = read_conversation(store.exchanges(store.sessions()[0].id), "/root", "client").steps
+    assert [len(step.heard) for step in steps if step.exchange.kind == "compaction"] == [1]
+    assert len(session.rows("search", "zebra")) == 1
 
 
 def test_an_export_with_text_has_the_same_tokens_and_waste(codex_binary, tmp_path):

@@ -150,6 +150,8 @@ def test_a_child_is_running_and_then_unfinished(codex_binary, tmp_path, model):
         process = session.launch(model)
         try:
             eventually(lambda: session.rows("ls") and statuses() == ["running", "running"])
+            calls = session.rows("ls", session.codex.sessions)
+            assert [row["ending"] for row in calls if row["agent"] != "/root"] == ["running"]
         finally:
             root_may_end.set()
             process.communicate()
@@ -182,6 +184,7 @@ def test_a_team_between_calls_and_after_esc(codex_binary, tmp_path):
             turn = editor.start_turn(thread, "Do the work.")
             eventually(started.exists)
             eventually(lambda: statuses() == ["running", "running"])
+            assert session.read("show", "take_long").splitlines()[0].endswith("running")
             editor.ask("turn/interrupt", threadId=thread, turnId=turn)
             editor.end_of_turn(thread)
             eventually(lambda: statuses() == ["interrupted", "running"])
@@ -220,6 +223,19 @@ def test_esc_while_calls_are_in_flight(codex_binary, tmp_path, root_calls):
                 may_end.set()
             eventually(lambda: [row["status"] for row in session.rows("ls")] == ["interrupted"])
             assert statuses() == ["interrupted", "completed"]
+    counts = [[row["model_calls"] for row in session.rows("tree", *each)] for each in ([], [session.codex.sessions])]
+    assert counts == [[1 + root_calls, 1]] * 2
+
+
+def test_a_redacted_export_still_tells_what_did_not_run(codex_binary, tmp_path):
+    steps = [call("no_such_tool", {}), run("this is no JavaScript"), say("Done.")]
+    session = new_session(codex_binary, tmp_path).play(Scenario(steps), V2_MODEL)
+    session.read("export", "-o", export := tmp_path / "export.json")
+    stored, exported = (
+        [(row["kind"], row["note"].partition(":")[0]) for row in session.rows("activity", *source)]
+        for source in ([], [export])
+    )
+    assert (exported, stored[0], len(stored)) == (stored, ("tool", "Codex did not run it"), 2)
 
 
 def test_a_killed_team_is_unfinished(codex_binary, tmp_path):

@@ -282,3 +282,19 @@ def test_a_call_that_only_looks_like_the_bridges_stays_the_models(tmp_path, call
     lines.insert(4, item(2, call | {"call_id": "c"}))
     found, _ = read(write(tmp_path / "r.jsonl", lines))
     assert list(fold_rollouts([found])) == [found]
+
+
+def test_a_new_prompt_without_a_reply_ends_the_error_before_it(read_lines):
+    failed = [*turn(1, "First.", "")[:3], event(2, "task_complete", error={"message": "It broke."})]
+    assert [agent.status for agent in agents_of(read_lines([head(0), *failed]))] == ["errored"]
+    killed = turn(5, "Next.", "")[:3]
+    assert [agent.status for agent in agents_of(read_lines([head(0), *failed, *killed]))] == ["unfinished"]
+
+
+def test_a_call_in_which_codex_was_killed_stays_after_a_resume(read_lines):
+    killed = turn(1, "First.", "")[:3]
+    calls = read_lines([head(0), *killed, *turn(5, "Next.", "Two.")])
+    assert [(request_texts(each), each.ending) for each in calls] == [
+        (["First."], "unanswered"),
+        (["First.", "Next."], "completed"),
+    ]

@@ -25,6 +25,7 @@ from threadtap.ledger.selection import Selection
 from threadtap.ledger.sums import GROUPINGS, Accounts
 from threadtap.prices import Prices
 from threadtap.store.database import Store
+from threadtap.viewer.answers import Answers
 from threadtap.wire.items import message
 from threadtap.wire.phrases import TITLE_PROMPT
 
@@ -125,6 +126,24 @@ def test_it_is_made_anew(threadtap_home, harm):
     assert counted() == ["e1"]
     harm(threadtap_home / FILE_NAME)
     assert counted() == ["e1"]
+
+
+def test_the_viewer_makes_it_anew_whichever_page_is_damaged(threadtap_home):
+    store(call("e1"))
+    assert counted() == ["e1"]
+    path, page = threadtap_home / FILE_NAME, 4096
+    whole = path.read_bytes()
+    for start in range(0, len(whole), page):
+        for each in threadtap_home.glob(f"{FILE_NAME}*"):
+            each.unlink()
+        path.write_bytes(whole[:start] + bytes(page) + whole[start + page :])
+        with Store.open() as opened:
+            assert [each["id"] for each in Answers(opened).answer("sessions", {})["sessions"]] == ["s1"]
+
+
+def test_a_sessions_model_is_its_first():
+    store(call("e1", model="gpt-5.4-mini"), call("e2", at=NOON + 5))
+    assert [row["model"] for row in list_sessions()] == ["gpt-5.4-mini"]
 
 
 def test_a_pruned_session_leaves_it(threadtap, threadtap_home):

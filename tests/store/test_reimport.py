@@ -9,8 +9,9 @@ from support.made_up_rollouts import child_head, head, turn, uuid7, write
 from support.proxy import stored
 from support.saved_files import read
 from threadtap import build_tree
+from threadtap.importing import import_exchanges
+from threadtap.redaction.exchanges import redact_for_the_store
 from threadtap.store.database import Store
-from threadtap.store.importing import import_exchanges
 from threadtap.store.records import Records
 from threadtap.store.running import RunningCall
 from threadtap.wire.exchange import Request, Side
@@ -65,3 +66,18 @@ def test_traffic_that_names_no_turn_may_be_of_any(real_traffic):
     first = real_traffic().exchanges[0]
     bare = replace(first, client=Side(Request(body={"input": []})))
     assert (imported([bare]), imported(read(real_traffic().sessions)[0])) == (1, 0)
+
+
+def test_calls_that_an_earlier_reading_cut_differently_are_replaced(tmp_path):
+    lines = [head(0), *turn(1, "First.", "One."), *turn(5, "Next.", "Two."), *turn(9, "Last.", "Three.")]
+    first, second, third = whole = read(write(tmp_path / "r.jsonl", lines))[0]
+    surplus = replace(first, id=second.id, started_at=first.ended_at)
+    imported([first, surplus, replace(second, id=third.id), replace(third, id="one more")])
+    assert (imported(whole), stored()) == (0, whole)
+
+
+def test_a_session_that_was_kept_redacted_is_not_counted_again(real_traffic):
+    traffic = real_traffic()
+    with Store.open(write=True) as store:
+        store.add_all(map(redact_for_the_store, traffic.exchanges))
+    assert (imported(read(traffic.sessions)[0]), imported(traffic.exchanges)) == (0, 0)

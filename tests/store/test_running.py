@@ -1,6 +1,7 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -9,6 +10,7 @@ from support.player import Player, Scenario
 from support.plays import HELPERS
 from support.proxy import serve
 from support.waiting import Gate, eventually
+from threadtap import list_sessions
 from threadtap.lab.script import run, say
 from threadtap.lab.server import scripted_server
 from threadtap.store.database import Store
@@ -31,6 +33,7 @@ def test_a_childs_call_is_listed_until_it_is_stored(codex, threadtap_home, webso
             gate.set()
             assert done.result().failure == ""
         assert call.turn.agent_name.startswith("/root/count")
+        assert (call.transport, call.stated["cwd"]) == ("websocket" if websocket else "http", str(codex.work.resolve()))
         eventually(lambda: not store.in_flight())
         assert store.exchange(call.id).turn.thread_id == call.turn.thread_id
     assert list(threadtap_home.glob("running*")) == []
@@ -56,3 +59,11 @@ def test_the_list_of_a_killed_proxy_expires_and_is_cleared_away(threadtap_home):
         assert store.in_flight() == []
     RunningList(threadtap_home)
     assert not path.exists()
+
+
+def test_a_first_call_has_its_project_and_an_export_says_that_it_lacks_one(threadtap_home, threadtap):
+    with Store.open(write=True) as store:
+        RunningList(threadtap_home).write([replace(CALL, folder="/work/a")])
+        assert [row["id"] for row in list_sessions(project="/work/a")] == ["s1"]
+        store.add(exchange("e0"))
+    assert "lacks 1 call in flight" in threadtap("export").stderr

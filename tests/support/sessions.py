@@ -24,9 +24,9 @@ class Session:
         tapped = [sys.executable, "-m", "threadtap", "run", "--", *command] if is_tapped else command
         return subprocess.Popen(tapped, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, **options)
 
-    def play(self, scenario, model, *words, **how):
+    def play(self, scenario, model, *words, websocket=False, **how):
         with scripted_server(Player(scenario)) as server:
-            self.codex.point_at(server.base_url)
+            self.codex.point_at(server.base_url, websocket)
             self.report = self.launch(model, *words, **how).communicate()[1]
         assert server.faults == []
         return self

@@ -23,7 +23,7 @@ from threadtap.translate.bridge import cells
 from threadtap.wire import phrases
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.jsondata import JsonObject, as_object, as_objects, as_text, embedded_object
-from threadtap.wire.placeholders import TEXT_PLACEHOLDER
+from threadtap.wire.placeholders import TEXT_PLACEHOLDER, opens_with
 from threadtap.wire.tool_actions import ToolAction, command_line, exit_code_of, read_action, refusal_in, tool_line
 
 ActionKind = Literal["command", "file", "tool", "script"]
@@ -218,7 +218,7 @@ def _findings(call: ToolCall, result: Result | None) -> Iterator[Noted]:
     elif call.name == PATCH_TOOL:
         yield _as_tool(call), WITHHELD if result.is_redacted else FAILED
     else:
-        yield _as_tool(call), _refused(result.text) if result.text.startswith(phrases.UNSUPPORTED_CALL) else ""
+        yield _as_tool(call), _refused(result.text) if opens_with(result.text, phrases.UNSUPPORTED_CALL) else ""
 
 
 def _of_command(call: ToolCall, command: str, result: Result) -> Noted:
@@ -244,7 +244,7 @@ def _of_script(call: ToolCall, result: Result | None, recorded: list[Noted]) -> 
         yield from ((action, ATTEMPTED) for action in unrecorded if action.kind not in kinds)
     # Codex logs no call that it refuses or cannot begin. Only the error that such a call throws tells of it.
     has_recorded_failure = any(action.failed for action, _ in recorded)
-    if result and result.text.startswith(phrases.SCRIPT_FAILED) and not has_recorded_failure:
+    if result and opens_with(result.text, phrases.SCRIPT_FAILED) and not has_recorded_failure:
         error = result.text.rpartition(phrases.SCRIPT_ERROR)[2]
         if refusal := refusal_in(error):
             yield refusal, _note(refusal)
@@ -292,4 +292,6 @@ def _refused(output: str) -> str:
 
 
 def _reason(output: str) -> str:
+    if TEXT_PLACEHOLDER.match(output):
+        return WITHHELD
     return in_a_line(output[: 2 * LONGEST_REASON], LONGEST_REASON)

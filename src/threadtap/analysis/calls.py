@@ -39,6 +39,7 @@ class NewItems:
         self._seen: set[int] = set()
         self._repeats: Counter[int] = Counter()
         self._latest_summary = 0
+        self._without_id: Counter[int] = Counter()
         self._unechoed: Counter[int] = Counter()  # items of replies that no request has repeated yet
 
     def read(self, side: Side) -> tuple[list[Item], list[Item]]:
@@ -47,12 +48,13 @@ class NewItems:
         is_afresh = bool(added) and (self.history.was_rewritten or not self.history.kept)
         if is_afresh:
             added, self._repeats, self._latest_summary = self.history.items, Counter(), 0
-        is_new = [self._is_new(item) for item in added]
-        # What stands before a summary is a copy, under a new id.
+        is_new = [self._is_new(item) and not (is_afresh and self._has_got_an_id(item)) for item in added]
+        # What stands before a summary is a copy under a new id, or the instructions that hold from now on.
         summaries = [index for index, item in enumerate(added) if item.kind == "summary"]
         start = summaries[-1] if summaries and is_afresh and self.has_begun else 0
         self.has_begun |= bool(added)
-        new = [item for index, item in enumerate(added[start:], start) if is_new[index] and not self._is_echo(item)]
+        own = (item for index, item in enumerate(added) if is_new[index] and (index >= start or item.kind == "setup"))
+        new = [item for item in own if not self._is_echo(item)]
         reply = list(map(Item, side.reply.output))
         for item in reply:
             if item.kind != "summary":  # it matters where it takes effect
@@ -66,11 +68,21 @@ class NewItems:
         if item.kind == "summary":
             self._latest_summary = key
             self._repeats.clear()
+            self._without_id.clear()
         self._repeats[key] += 1
         identity = hash((key, self._repeats[key], 0 if id else self._latest_summary))
         is_new = identity not in self._seen
         self._seen.add(identity)
+        if is_new and not id:
+            self._without_id[key] += 1
         return is_new
+
+    def _has_got_an_id(self, item: Item) -> bool:
+        """On a resume, Codex gives an id to each item that had none."""
+        if not item.json.get("id") or not self._without_id or not self._without_id[gist := item.gist]:
+            return False
+        self._without_id[gist] -= 1
+        return True
 
     def _is_echo(self, item: Item) -> bool:
         if not self._unechoed or item.kind == "output" or (gist := item.gist) not in self._unechoed:
@@ -84,6 +96,7 @@ class NewItems:
         twin = copy(self)
         twin.history, twin._seen = History(), set(self._seen)
         twin._repeats, twin._unechoed = Counter(), self._unechoed.copy()
+        twin._without_id = self._without_id.copy()
         return twin
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from threadtap.analysis.agents import Agent, AmbiguousNameError, agents_named, all_agents
 from threadtap.analysis.calls import Call
 from threadtap.analysis.endings import explain_endings
-from threadtap.analysis.session import read_sessions
+from threadtap.analysis.session import Session, read_sessions
 from threadtap.analysis.tree import roots_of
 from threadtap.errors import ThreadtapError
 from threadtap.wire.exchange import Exchange, Side, SideName
@@ -34,13 +34,16 @@ def read_conversation(exchanges: Iterable[Exchange], name: str, side: str | None
     """Of the agent with that path or name: without its instructions, its tools, or the history that a fork inherits."""
     if side not in (None, *SideName):
         raise ThreadtapError(f"side is 'client', 'server' or None, not {side!r}")
-    sessions = {session.id: session for session in read_sessions(exchanges)}
-    roots = {id: roots_of(session) for id, session in sessions.items()}
-    agents = [agent for team in roots.values() for agent in all_agents(team)]
-    named = agents_named(agents, name)
-    agent = _only([each for each in named if not sessions[each.session].is_title] or named, name)
-    thread = sessions[agent.session].thread_of(agent)
-    failures = explain_endings(sessions[agent.session], roots[agent.session])
+    return conversation_in([(session, roots_of(session)) for session in read_sessions(exchanges)], name, side)
+
+
+def conversation_in(teams: Sequence[tuple[Session, list[Agent]]], name: str, side: str | None) -> Conversation:
+    """`teams` are sessions with their roots."""
+    by_id = {session.id: (session, roots) for session, roots in teams}
+    named = agents_named([agent for _, roots in teams for agent in all_agents(roots)], name)
+    agent = _only([each for each in named if not by_id[each.session][0].is_title] or named, name)
+    session, roots = by_id[agent.session]
+    thread, failures = session.thread_of(agent), explain_endings(session, roots)
     return Conversation(agent, list(_steps(thread.calls if thread else [], SideName(side) if side else None, failures)))
 
 

@@ -120,6 +120,7 @@ class Session:
         for call in self.in_flight:
             thread = self._thread_of(call.exchange)
             thread.in_flight.append(call)
+            self.folder = self.folder or working_folder(call)
             if not thread.agent.model_calls:  # a prewarm need not name its agent
                 thread.identify(call.exchange)
 

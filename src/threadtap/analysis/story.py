@@ -239,6 +239,8 @@ class Story:
                 self._follow_failures(exchange, ending)
             else:
                 self._end_turn(ending)
+        elif is_only_saved and agent.status != "unknown" and any(item.kind == "prompt" for item in call.gained):
+            agent.status, agent.stop_cause, self.last_started_at = status, "", exchange.started_at
         stated = STATED.get(as_text(exchange.stated.get("status")), agent.status)
         # A child's turn is also aborted when Codex exits. It is interrupted only if an event says so.
         if not agent.stop_cause:

@@ -240,6 +240,7 @@ class _Team:
                 relatives = [self._parents.get(id(agent), agent), *agent.children]
                 versions = (each.version for each in relatives if each.version not in ("none", "unknown"))
                 agent.version = next(versions, "unknown")
+                agent.mode = relatives[0].mode if id(agent) in self._newcomers else agent.mode
             last_started_at = self._last_started.get(id(agent), 0)
             agent.status = _latest_status(agent, last_started_at)
             if agent.path == ROOT and agent.status in ("unfinished", "completed") and interrupted_at > last_started_at:

@@ -80,7 +80,7 @@ def _broken_replies(agent: Agent, calls: Sequence[Exchange], failures: dict[str,
         retry = " and was retried" if is_retried else ""
         if call.was_abandoned:
             yield _whole_calls(agent, "cut_off", failures[call.id].removesuffix(".") + retry, [call])
-        elif call.ending == "cut_off":
+        elif call.ending == "cut_off" and call.answer is None:  # what a route has said until its limit is used
             yield _whole_calls(agent, "cut_off", f"the reply was cut off ({call.reason}){retry}", [call])
         elif call.ending == "unanswered" and call.cut_short:
             yield _whole_calls(agent, "cut_off", f"no reply came ({call.reason}){retry}", [call])

@@ -24,7 +24,6 @@ from threadtap.text import clipped, in_a_line
 from threadtap.wire.credentials import SecretsNote
 from threadtap.wire.exchange import Exchange, Side, header
 from threadtap.wire.placeholders import TEXT_PLACEHOLDER, read_redacted_text
-from threadtap.wire.usage import Tokens
 
 MOST_ROWS = 40  # a bug tracker takes some 64,000 characters
 MOST_ARROWS, MOST_DIFFERENCES = 80, 6
@@ -100,7 +99,12 @@ class SessionReport:
         agents = self._agents
         tasks = Counter("encrypted" if one.token else "plain" for one in events_in_order(agents) if one.kind == "task")
         calls, tokens = sum(agent.model_calls for agent in agents), sum(agent.input_tokens for agent in agents)
-        return len(agents), ", ".join(f"{count} {form}" for form, count in tasks.items()), calls, f"{tokens:,}"
+        return (
+            len(self._session.threads),
+            ", ".join(f"{count} {form}" for form, count in tasks.items()),
+            calls,
+            f"{tokens:,}",
+        )
 
     def _sides(self, exchange: Exchange) -> list[Classification]:
         """Codex's, and the server's if the proxy came between them."""
@@ -113,6 +117,7 @@ class SessionReport:
     def _versions(self) -> Iterator[str]:
         exchanges = self._exchanges
         clients = (header(each.client.request.headers, "user-agent") or release_of(each) for each in exchanges)
+        is_unsure = any(each.transport == "rollout" for each in exchanges)  # it keeps no trace of a transform
         facts = {
             "Codex": _listed(clients),
             "Model": _listed(str(each.model) for each in exchanges),
@@ -120,7 +125,7 @@ class SessionReport:
             "Layout": _listed(self._verdicts[each.id].layout for each in exchanges),
             "Transport": _listed(each.transport for each in exchanges),
             "Proxy mode": _modes(exchanges),
-            "Done to the traffic": _listed(_treatment(each) or "nothing" for each in exchanges),
+            "Done to the traffic": _listed(map(_treatment, exchanges)) or ("" if is_unsure else code("nothing")),
             "threadtap": code(version("threadtap")),
         }
         return table(("What", "Version"), ((name, values or "not recorded") for name, values in facts.items()))
@@ -150,7 +155,7 @@ class SessionReport:
             yield from table(EXCHANGE_HEADS, rows) if rows else ("The capture holds none of its requests.", "")
 
     def _cells(self, exchange: Exchange) -> tuple[object, ...]:
-        tokens = exchange.tokens or Tokens()
+        tokens, unstated = exchange.tokens, "?" if exchange.is_model_call else ""
         return (
             code(exchange.id[:SHORT_ID]),
             code(exchange.kind),
@@ -158,7 +163,7 @@ class SessionReport:
             " → ".join(str(len(side.encrypted_markers)) for side in self._sides(exchange)),
             code(outcome(exchange)),
             "" if exchange.duration_ms is None else f"{exchange.duration_ms:,.0f}",
-            *(tokens.input, tokens.cached, tokens.output),
+            *((tokens.input, tokens.cached, tokens.output) if tokens else (unstated,) * 3),
         )
 
     def _forms(self) -> Iterable[str]:

@@ -22,7 +22,7 @@ from threadtap.text import clipped, in_a_line
 from threadtap.wire.exchange import Exchange, Model, Substitution
 
 # Count up whenever the tables change, or any rule in wire/ or analysis/ that fills them. Each ledger is then rebuilt.
-RULES = 4
+RULES = 5
 TABLES = """
     CREATE TABLE sessions (
         key INTEGER PRIMARY KEY, id TEXT UNIQUE, mark TEXT, started_at REAL, updated_at REAL, ended_at REAL, mode TEXT,
@@ -49,16 +49,16 @@ TABLES = """
 LONGEST_PROMPT, LONGEST_REASON = 120, 2_000
 
 
-def read_stored(store: Store, id: str) -> Session:
-    read_on(store, session := Session(id))
+def read_stored(store: Store, id: str, *, deltas: bool = False) -> Session:
+    read_on(store, session := Session(id), deltas=deltas)
     return session
 
 
-def read_on(store: Store, session: Session) -> None:
+def read_on(store: Store, session: Session, *, deltas: bool = False) -> None:
     """Adds the exchanges that were stored since, and sets the calls in flight."""
     in_flight = store.in_flight(session.id)  # first, so that a call that ends meanwhile is not missed by both
     last = session.calls[-1].exchange.id if session.calls else None
-    for exchange in tracked(store.exchanges(session.id, after=last, deltas=False), "Analysing"):
+    for exchange in tracked(store.exchanges(session.id, after=last, deltas=deltas), "Analysing"):
         session.add(exchange)
     session.set_in_flight(in_flight)
 
@@ -117,6 +117,7 @@ def _model_key(db: sqlite3.Connection, model: Model) -> int:
 def _session_row(session: Session, roots: Sequence[Agent]) -> tuple[object, ...]:
     exchanges = [call.exchange for call in (*session.calls, *session.in_flight)]
     latest = max(reversed(exchanges), key=lambda exchange: exchange.started_at)
+    calls_first = sorted(exchanges, key=lambda exchange: (not exchange.is_model_call, exchange.started_at))
     agents = all_agents(roots)
     prompts = [event.text for root in roots for event in root.events if event.kind == "prompt" and event.text.strip()]
     first_prompt, last_prompt = (_start_of(prompts[end]) if prompts else "" for end in (0, -1))
@@ -127,7 +128,7 @@ def _session_row(session: Session, roots: Sequence[Agent]) -> tuple[object, ...]
         (session.calls[-1].exchange if latest.ending == "running" and session.calls else latest).mode,
         exchanges[0].origin,
         all(exchange.redacted for exchange in exchanges),
-        next((agent.model for agent in agents if agent.model), ""),
+        next((each.model.name for each in calls_first if each.model.name), ""),
         first_prompt,
         last_prompt,
         session.folder,

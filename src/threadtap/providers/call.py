@@ -112,7 +112,9 @@ class RoutedCall:
         if self._wants_summary_item:
             output = [compaction_item(self._raising.text)]
             events = [{"type": ITEM_DONE, "output_index": 0, "item": output[0]}]
-        completed = {"status": "completed", "output": output, "usage": self._usage(tokens)}
+        completed: JsonObject = {"status": "completed", "output": output, "usage": self._usage(tokens)}
+        if self._reader.ending is Stop.LENGTH:  # Codex would throw the text away if the status said so too
+            completed["incomplete_details"] = {"reason": "max_output_tokens"}
         return [*events, {"type": COMPLETED, "response": self._response | completed}]
 
     def failed(self, message: str, code: Code) -> JsonObject:

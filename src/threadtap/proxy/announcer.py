@@ -3,13 +3,18 @@
 import threading
 import time
 
+from threadtap.analysis.calls import folder_in
 from threadtap.proxy.in_flight import Draft
 from threadtap.store.running import RENEW_SECONDS, RunningCall, RunningList
 from threadtap.wire.exchange import Exchange, Side, stated_session
+from threadtap.wire.history import Item
+from threadtap.wire.items import raw_input
+from threadtap.wire.jsondata import as_objects
 
 # Looking only this often keeps a flood of quick calls from costing a write each.
 LOOK_SECONDS = 0.25
 LARGEST_BODY_READ = 1 << 20  # past this, only the headers of a body that nothing else has parsed are read
+OPENING_ITEMS = 16  # among which a thread's first request states its working directory
 
 
 class Announcer:
@@ -52,6 +57,6 @@ class Announcer:
 
     def _describe(self, draft: Draft) -> RunningCall:
         request = draft.read_request() if draft.size <= LARGEST_BODY_READ else draft.request
-        return RunningCall.of(
-            Exchange(draft.id, stated_session(request) or self._unnamed_session, draft.started_at, Side(request))
-        )
+        session = stated_session(request) or self._unnamed_session
+        exchange = Exchange(draft.id, session, draft.started_at, Side(request), transport=draft.transport)
+        return RunningCall.of(exchange, folder_in(map(Item, as_objects(raw_input(request.body)[:OPENING_ITEMS]))))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import orjson
 
-from threadtap.wire.exchange import IN_FLIGHT, Exchange, Request, Side, named_agent
+from threadtap.wire.exchange import IN_FLIGHT, Exchange, Request, Side, Transport, named_agent
 from threadtap.wire.phrases import TITLE_SOURCE
 
 # A proxy that is killed leaves its file behind, so a list counts only while it keeps being renewed.
@@ -31,9 +31,11 @@ class RunningCall:
     started_at: float
     makes_title: bool = False  # so its session is a hidden one
     turn: str = ""
+    transport: Transport = "http"
+    folder: str = ""  # its working directory
 
     @classmethod
-    def of(cls, exchange: Exchange) -> "RunningCall":
+    def of(cls, exchange: Exchange, folder: str = "") -> "RunningCall":
         return cls(
             exchange.id,
             exchange.session,
@@ -45,6 +47,8 @@ class RunningCall:
             exchange.started_at,
             exchange.makes_title,
             exchange.turn.turn_id,
+            exchange.transport,
+            folder,
         )
 
     def exchange(self) -> Exchange:
@@ -58,7 +62,8 @@ class RunningCall:
             "thread_source": TITLE_SOURCE if self.makes_title else "",
         }
         body = {"model": self.model, "input": [], "client_metadata": turn, "generate": self.request_kind != "prewarm"}
-        return Exchange(self.id, self.session, self.started_at, Side(Request(body=body)), stated={IN_FLIGHT: True})
+        side, stated = Side(Request(body=body)), {IN_FLIGHT: True, "cwd": self.folder}
+        return Exchange(self.id, self.session, self.started_at, side, transport=self.transport, stated=stated)
 
 
 class RunningList:

@@ -284,13 +284,14 @@ class Exchange:
             return "running", ""
         if reason := failure(reply) or as_text(self.stated.get("error")):
             return "failed", reason
-        if not (reply.events or reply.status or reply.text or self.cut_short == INTERRUPTED):
+        if not (reply.events or reply.status or reply.text):
             return "unanswered", self.cut_short
         if self.cut_short:
             return "cut_off", self.cut_short
-        if reply.response.get("status") == "incomplete":
-            why = as_text(lookup(reply.response, "incomplete_details", "reason")) or "no reason given"
-            return "cut_off", f"the server left the reply incomplete: {why}"
+        response = reply.response
+        why = as_text(lookup(response, "incomplete_details", "reason"))
+        if why or response.get("status") == "incomplete":
+            return "cut_off", f"the server left the reply incomplete: {why or 'no reason given'}"
         if reply.is_completed or self.kind == "other":
             return "completed", ""
         return "cut_off", UNFINISHED

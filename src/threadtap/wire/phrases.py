@@ -56,7 +56,6 @@ CODEX_OPENINGS = (
     *("<agent_message_board_notification>", "<guardian_context_omission>", "<user_verification_notice>"),
     *(TURN_ABORTED, f"<{NOTIFICATION_TAG}>", SUMMARY),
 )
-OPENINGS = (*CODEX_OPENINGS, *V2_ROLES, ERRORED)  # these count only at the start of a text
 
 # The heading of a script's output.
 SCRIPT_FAILED = "Script failed"
@@ -65,6 +64,10 @@ SCRIPT_OUTPUT = "\nOutput:\n"
 SCRIPT_ERROR = "Script error:\n"
 SCRIPT_RUNNING = re.compile(r"Script running with cell ID (\S+)")
 WALL_TIME = re.compile(r"(?<=\nWall time )[\d.]+(?= seconds\n)")
+
+# In the error that ends a turn in a rollout.
+INCOMPLETE_REPLY = "Incomplete response returned"
+ENDED_EARLY = "before response.completed"
 
 # In the errors of V2's tools.
 LIMIT_REACHED = "limit reached"
@@ -108,3 +111,6 @@ REVIEW_KIND = "review"  # of the thread that the user's /review starts
 # The hidden session in which the TUI has a model name the user's session.
 TITLE_SOURCE = "thread_title"
 TITLE_PROMPT = "Generate a concise, single-line task title"
+
+# These count only at the start of a text. Redaction keeps which one a text began with.
+OPENINGS = (*CODEX_OPENINGS, *V2_ROLES, ERRORED, SCRIPT_FAILED, *UNSUPPORTED_CALL)

@@ -48,7 +48,7 @@ def export(
     from threadtap.export.documents import render
     from threadtap.export.traces import spans_of
     from threadtap.redaction import redact_for_export
-    from threadtap.sources import read_exchanges
+    from threadtap.sources import open_source
 
     if output and output.exists() and any(Path(name).exists() and output.samefile(name) for name in sources or ()):
         raise ThreadtapError(f"{output} is the capture itself, and redaction cannot be undone; choose another name")
@@ -57,7 +57,10 @@ def export(
         raise ThreadtapError(f"a collector takes only traces: leave out --format {form}, or --to")
     collector = None if to is None else _collector(to)
     named = Format.__members__.get(output.suffix[1:].lower() if output else "", Format.json)
-    redacted = redact_for_export(read_exchanges(sources), level)
+    with open_source(sources) as source:
+        redacted = redact_for_export(source.exchanges(), level)
+        if in_flight := source.calls_in_flight():
+            log.warning(f"the session is still at work, and the export lacks {counted(in_flight, 'call')} in flight")
     if output or not collector:
         _write(render(redacted.exchanges, Format.otlp if collector else form or named, level), output)
     if collector:

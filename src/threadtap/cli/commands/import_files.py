@@ -20,10 +20,10 @@ def import_files(
 
     Credentials are removed first. Importing a file again adds only what is new.
     """
+    from threadtap.importing import import_exchanges
     from threadtap.ledger.database import Ledger
     from threadtap.sources import file_by_file
     from threadtap.store.database import Store
-    from threadtap.store.importing import import_exchanges
 
     batches = file_by_file(files)
     first = next(batches)  # a file that cannot be read creates no store

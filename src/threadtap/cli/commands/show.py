@@ -8,6 +8,7 @@ from threadtap.cli.options import SOURCE_HELP, AgentName, Full, Json
 from threadtap.cli.terminal import say_json_lines
 from threadtap.cli.views.lines import print_lines
 from threadtap.errors import ThreadtapError
+from threadtap.log import log
 from threadtap.wire.exchange import SideName
 
 if TYPE_CHECKING:
@@ -62,6 +63,8 @@ def show(
             raise ThreadtapError(f"the capture holds no request of {conversation.agent.label}")
     if not shown:
         raise ThreadtapError("the proxy answered that request itself, so it has no server side")
+    if side is SideName.server and any(each.transport == "rollout" and not each.rewritten for each, _ in shown):
+        log.warning("a rollout does not say whether the mode `plain` changed a request, so this is what Codex sent")
     if raw:
         print_raw(found for _, found in shown)
     elif as_json:
@@ -76,12 +79,14 @@ def _conversation(
     sources: list[str] | None, name: str, side: SideName | None, *, deltas: bool, was_guessed: bool
 ) -> "Conversation":
     from threadtap.analysis.agents import AmbiguousNameError
-    from threadtap.analysis.conversation import read_conversation
+    from threadtap.analysis.conversation import conversation_in
     from threadtap.cli.agent_argument import why_no_source
-    from threadtap.sources import read_exchanges
+    from threadtap.sources import open_source
 
     try:
-        return read_conversation(read_exchanges(sources, deltas), name, side)
+        with open_source(sources) as source:
+            teams = [(session, source.roots(session)) for session in source.sessions(deltas=deltas)]
+        return conversation_in(teams, name, side)
     except ThreadtapError as error:
         if not was_guessed or isinstance(error, AmbiguousNameError):
             raise

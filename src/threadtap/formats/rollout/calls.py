@@ -15,12 +15,12 @@ from threadtap.formats.rollout.threads import FindRollout, Parts, Relatives, Thr
 from threadtap.formats.rollout.usage import TokenCounts, meters_event
 from threadtap.formats.saved_calls import content_id
 from threadtap.wire.authorship import is_typed_by_user
-from threadtap.wire.events import INTERRUPTED, response_events
+from threadtap.wire.events import INCOMPLETE, INTERRUPTED, response_events
 from threadtap.wire.exchange import ROOT_INTERRUPTED_AT, Exchange, Reply, Request, Side, tier_named
 from threadtap.wire.items import COMPACTION_TYPES, OUTPUT_TYPES, is_written_by_model, read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object, to_json
 from threadtap.wire.metadata import TURN_METADATA
-from threadtap.wire.phrases import FINAL_ANSWER, SUMMARY, TURN_ABORTED, WAS_ABORTED
+from threadtap.wire.phrases import ENDED_EARLY, FINAL_ANSWER, INCOMPLETE_REPLY, SUMMARY, TURN_ABORTED, WAS_ABORTED
 from threadtap.wire.tool_actions import RAN
 
 STATED = ("multi_agent_version", "cli_version", "agent_path", "agent_role", "agent_nickname", "cwd", "model_provider")
@@ -82,7 +82,10 @@ class LoggedCall:
             # Codex saves the server's own JSON for some errors, and its own words for the rest.
             error = as_object(embedded_object(self.error).get("error")) or {"message": self.error}
             return [*middle, {"type": "error", "error": error}]
-        return [created, *middle] if self.cut_short else [created, *middle, completed]
+        if not self.cut_short:
+            return [created, *middle, completed]
+        incomplete = {"type": INCOMPLETE, "response": completed["response"] | {"status": "incomplete"}}
+        return [created, *middle, incomplete] if self.usage else [created, *middle]
 
 
 class ThreadReader:
@@ -95,6 +98,8 @@ class ThreadReader:
         self._counted: LoggedCall | None = None  # the call whose usage has come since the last line of totals
         self._is_own = False  # whether the lines are past those that the thread inherited
         self._is_reviewing = False
+        self._has_open_turn = False  # of its own: one whose start is written, and not its end
+        self._is_owed_a_call = False  # after an empty reply, by which the bridge delivers a usage and the turn goes on
         self._previous = ""  # the meaning of the line before
         self._tokens, self._actions = TokenCounts(), ActionReader()
         self._limits: JsonObject = {}
@@ -114,7 +119,7 @@ class ThreadReader:
         self._stated |= _stated(self._thread.spawn) | _stated(head.payload)
         self._settings = replace(self._settings, model=self._settings.model or as_text(head.payload.get("model")))
         self._read_with_actions([head, *parts.repeated])
-        self._history = history.with_every_output(self._history)
+        self._history, self._has_open_turn = history.with_every_output(self._history), False
         if repeated := len(self._calls):
             self._forked_from = self._thread.parent
         self._read_with_actions(parts.own)
@@ -177,6 +182,9 @@ class ThreadReader:
         self._stated |= _stated({"model_provider": stated.get("model_provider_id")})
 
     def _start_turn(self, turn: str) -> None:
+        if self._has_open_turn and self._awaits_reply():  # Codex was killed in a call
+            self._begin()
+        self._has_open_turn = self._is_own
         if self._is_own and self._is_in_a_turn():  # Codex was killed
             self._replace_history(history.with_every_output(self._history))
         self._turn, self._error, self._asked_at = turn, "", self._now
@@ -219,6 +227,7 @@ class ThreadReader:
             call.usage, call.response_id = usage, response_id
             call.ended_at = call.ended_at or self._now
             self._open, self._counted, self._error = None, call, ""
+            self._is_owed_a_call = self._has_open_turn and not call.items
 
     def _read_compaction(self, compaction: JsonObject) -> None:
         replacement = history.compacted(self._history, compaction)
@@ -240,18 +249,25 @@ class ThreadReader:
 
     def _replace_history(self, items: list[JsonObject]) -> None:
         self._history, self._unsent, self._open, self._asked_at = list(items), [], None, self._now
+        self._is_owed_a_call = False
 
     def _end_turn(self, status: str) -> None:
+        if INCOMPLETE_REPLY in self._error and self._is_in_a_turn() and not self._unsent and not self._is_owed_a_call:
+            self._open = self._calls[-1]  # its count of tokens did not end it well
+        self._is_owed_a_call &= status != "completed"
         if self._awaits_reply() or (status == "errored" and (self._unsent or not self._open)):
             self._begin()
         call = self._open
-        if call and status == "errored":
+        if call and status == "errored" and (INCOMPLETE_REPLY in self._error or ENDED_EARLY in self._error):
+            call.cut_short, call.ended_at = self._error, self._now
+            status = status if self._thread.parent else "interrupted"  # as its traffic reads
+        elif call and status == "errored":
             call.error, call.ended_at = self._error, self._now
         elif call and status == "interrupted" and not any("call_id" in item for item in call.items):
             call.cut_short = INTERRUPTED
         if self._is_in_a_turn():  # else this turn made no call, as with a review
             self._calls[-1].stated["status"] = status
-        self._open, self._error = None, ""
+        self._open, self._error, self._has_open_turn = None, "", False
         self._unsent.clear()
 
     def _is_in_a_turn(self) -> bool:
@@ -259,13 +275,13 @@ class ThreadReader:
         return bool(self._calls) and "status" not in self._calls[-1].stated
 
     def _awaits_reply(self) -> bool:
-        return any(map(_prompts_a_call, self._unsent))
+        return self._is_owed_a_call or any(map(_prompts_a_call, self._unsent))
 
     def _begin(self) -> LoggedCall:
         call = LoggedCall(self._history[:], self._asked_at, self._settings, self._turn, dict(self._stated))
         call.meters, self._early_meters = self._early_meters, None
         self._calls.append(call)
-        self._open = call
+        self._open, self._is_owed_a_call = call, False
         self._unsent.clear()
         return call
 

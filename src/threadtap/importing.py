@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from threadtap.log import log
+from threadtap.redaction.masks import Masks
 from threadtap.store.database import Store
 from threadtap.text import counted
 from threadtap.wire.doubles import of_other_turns
 from threadtap.wire.exchange import Exchange
 from threadtap.wire.items import raw_input
 from threadtap.wire.jsondata import to_json
-from threadtap.wire.older_forms import without_first_imports
+from threadtap.wire.older_forms import cut_differently
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,21 @@ def import_exchanges(store: Store, exchanges: Iterable[Exchange]) -> Imported:
     for session, group in groupby(exchanges, key=lambda exchange: exchange.session):
         batch = sorted(group, key=lambda exchange: exchange.started_at)
         imported.found[session] += len(batch)
+        batch = _not_kept_redacted(store, session, batch)
         if traffic := [exchange for exchange in batch if exchange.transport != "rollout"]:
             imported.added[session] += _add_traffic(store, session, traffic)
         if rollouts := [exchange for exchange in batch if exchange.transport == "rollout"]:
             imported.added[session] += _add_rollouts(store, session, rollouts)
     return imported
+
+
+def _not_kept_redacted(store: Store, session: str, found: list[Exchange]) -> list[Exchange]:
+    """A proxy with `--keep redacted` has stored the same turns under pseudonyms."""
+    pseudonym = Masks(seed=session).pseudonym
+    new = of_other_turns(found, store.exchanges(pseudonym(session), deltas=False), pseudonym)
+    if left_out := len(found) - len(new):
+        log.warning(f"left out {counted(left_out, 'exchange')} of session {session}, already stored in redacted form")
+    return new
 
 
 def _add_traffic(store: Store, session: str, found: Sequence[Exchange]) -> int:
@@ -58,11 +69,12 @@ def _add_rollouts(store: Store, session: str, found: Sequence[Exchange]) -> int:
     uncaptured = of_other_turns(found, [*traffic, *in_flight])
     if left_out := len(found) - len(uncaptured):
         log.warning(f"left out {counted(left_out, 'exchange')} of session {session}, already stored as traffic")
-    outdated = rollouts.keys() - without_first_imports(rollouts, uncaptured).keys()
+    outdated = cut_differently(rollouts.values(), uncaptured)
     # An exchange keeps its id while the log grows, and may gain its reply, its usage and how its turn ended.
     # An older copy of the file takes none of that back.
-    news = [each for each in uncaptured if each.id not in rollouts or _fullness(each) > _fullness(rollouts[each.id])]
-    outdated |= rollouts.keys() & {exchange.id for exchange in news}
+    kept = {id: exchange for id, exchange in rollouts.items() if id not in outdated}
+    news = [each for each in uncaptured if each.id not in kept or _fullness(each) > _fullness(kept[each.id])]
+    outdated |= kept.keys() & {exchange.id for exchange in news}
     if not outdated and _come_last(news, stored):
         return store.add_all(news)
     return max(0, store.insert(session, news, outdated))
