@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from threadtap.codex.config import codex_home
+from threadtap.formats.at_work import CodexNow
 from threadtap.log import log
-from threadtap.redaction.masks import Masks
+from threadtap.redaction.masks import stored_pseudonym
 from threadtap.store.database import Store
 from threadtap.text import counted
 from threadtap.wire.doubles import of_other_turns
@@ -29,7 +31,7 @@ def import_exchanges(store: Store, exchanges: Iterable[Exchange]) -> Imported:
     for session, group in groupby(exchanges, key=lambda exchange: exchange.session):
         batch = sorted(group, key=lambda exchange: exchange.started_at)
         imported.found[session] += len(batch)
-        batch = _not_kept_redacted(store, session, batch)
+        batch = _not_kept_redacted(store, session, _not_running(session, batch))
         if traffic := [exchange for exchange in batch if exchange.transport != "rollout"]:
             imported.added[session] += _add_traffic(store, session, traffic)
         if rollouts := [exchange for exchange in batch if exchange.transport == "rollout"]:
@@ -37,10 +39,16 @@ def import_exchanges(store: Store, exchanges: Iterable[Exchange]) -> Imported:
     return imported
 
 
+def _not_running(session: str, found: list[Exchange]) -> list[Exchange]:
+    """A proxy may be about to store such a call, and a rollout does not say whether one is."""
+    if running := CodexNow(codex_home()).running_calls(found):
+        log.warning(f"left out {counted(len(running), 'call')} of session {session} for which Codex is still waiting")
+    return [exchange for exchange in found if exchange.id not in running]
+
+
 def _not_kept_redacted(store: Store, session: str, found: list[Exchange]) -> list[Exchange]:
     """A proxy with `--keep redacted` has stored the same turns under pseudonyms."""
-    pseudonym = Masks(seed=session).pseudonym
-    new = of_other_turns(found, store.exchanges(pseudonym(session), deltas=False), pseudonym)
+    new = of_other_turns(found, store.exchanges(stored_pseudonym(session), deltas=False), stored_pseudonym)
     if left_out := len(found) - len(new):
         log.warning(f"left out {counted(left_out, 'exchange')} of session {session}, already stored in redacted form")
     return new
@@ -80,11 +88,12 @@ def _add_rollouts(store: Store, session: str, found: Sequence[Exchange]) -> int:
     return max(0, store.insert(session, news, outdated))
 
 
-def _fullness(exchange: Exchange) -> tuple[int, int, bool]:
+def _fullness(exchange: Exchange) -> tuple[bool, int, int, bool]:
     """Orders the states that one call goes through while its rollout grows."""
     replies = [side.reply.events for side in (exchange.client, exchange.rewritten) if side]
     told = len(to_json([replies, exchange.stated]))
-    return told, len(raw_input(exchange.client.request.body)), exchange.turn.request_kind == "compaction"
+    items = len(raw_input(exchange.client.request.body))
+    return "status" in exchange.stated, told, items, exchange.turn.request_kind == "compaction"
 
 
 def _come_last(news: Sequence[Exchange], stored: Sequence[Exchange]) -> bool:

@@ -84,14 +84,11 @@ class Source:
         return (each for each in sessions if self.selection.has_project(each.folder, each.repository))
 
     def _sessions_in_memory(self, deltas: bool) -> list[Session]:
-        """A rollout that ends with no reply is still waiting for it, if a Codex is at work on its thread."""
         exchanges = self.exchanges(deltas)
-        last = {exchange.turn.thread_id: exchange for exchange in self.around or exchanges}
+        running = self.now.running_calls(self.around or exchanges)
         for index, exchange in enumerate(exchanges):
-            thread = exchange.turn.thread_id
-            is_end = exchange.transport == "rollout" and last[thread] is exchange and not exchange.cut_short
-            if is_end and exchange.ending == "unanswered" and self.now.state_of(thread) == "working":
-                exchanges[index] = replace(exchange, stated=exchange.stated | {IN_FLIGHT: True})
+            if exchange.id in running:
+                exchanges[index] = replace(exchange, cut_short="", stated=exchange.stated | {IN_FLIGHT: True})
         return read_sessions(exchanges)
 
     def whole_sessions(self) -> Iterator[Session]:
@@ -197,7 +194,9 @@ def _once_each(exchanges: Sequence[Exchange]) -> list[Exchange]:
     rollouts = [exchange for exchange in unique if exchange.transport == "rollout"]
     if not traffic or not rollouts:
         return list(unique)
-    others = of_other_turns(rollouts, traffic)
+    from threadtap.redaction.masks import stored_pseudonym  # most commands need no redaction
+
+    others = of_other_turns(of_other_turns(rollouts, traffic), traffic, stored_pseudonym)
     if left_out := len(rollouts) - len(others):
         log.warning(f"left out {counted(left_out, 'exchange')} of the rollouts, whose turns are also there as traffic")
     return list(heapq.merge(traffic, others, key=lambda exchange: exchange.started_at))

@@ -9,14 +9,16 @@ import pytest
 from support.made_up import said
 from support.player import Scenario
 from support.plays import HELPERS
+from support.proxy import serve
 from support.routing import PROVIDER_KEY, in_turn, routed_play
 from support.sessions import new_session
-from support.waiting import Gate
+from support.waiting import Gate, eventually
 from threadtap import build_tree, classify, measure_usage, open_capture, read_conversation
 from threadtap.analysis.diff import diff_sides
 from threadtap.formats.threadtap_json import to_envelope
 from threadtap.lab.offline import V2_MODEL
 from threadtap.lab.script import Step, run, say
+from threadtap.lab.server import scripted_server
 from threadtap.lab.server.listener import Answer, Listener, Wiring
 from threadtap.lab.server.streaming import stream_of
 from threadtap.store.database import Store
@@ -24,6 +26,7 @@ from threadtap.wire.credentials import without_credentials
 from threadtap.wire.events import INCOMPLETE
 
 MODELS = pytest.mark.parametrize("model", [V2_MODEL, "gpt-5.6-luna"], ids=["bridged", "native"])
+PLAN = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "update_plan", "arguments": "{}"}
 
 
 def inherited(rows):
@@ -95,9 +98,10 @@ def test_a_thread_that_ran_with_and_without_the_proxy_counts_each_call_once(code
 
 
 @pytest.mark.parametrize("ending", [[INCOMPLETE], []], ids=["incomplete", "ends-early"])
-def test_a_rollout_has_a_broken_reply_as_one_call_that_was_cut_off(codex, ending):
+@pytest.mark.parametrize("items", [[said("Once")], [PLAN], []], ids=["text", "tool", "nothing"])
+def test_a_rollout_has_a_broken_reply_as_one_call_that_was_cut_off(codex, ending, items):
     usage = {"input_tokens": 70, "output_tokens": 7, "total_tokens": 77}
-    *begun, completed = stream_of("resp_1", [said("Once")], usage=usage)
+    *begun, completed = stream_of("resp_1", items, usage=usage)
     response = completed["response"] | {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
     events = [*begun, *({"type": each, "response": response} for each in ending)]
     listener = Listener(lambda request: Answer(events=events), Wiring())
@@ -107,6 +111,31 @@ def test_a_rollout_has_a_broken_reply_as_one_call_that_was_cut_off(codex, ending
     for exchanges in (listener.exchanges, open_capture(codex.sessions)):
         assert [each.ending for each in exchanges] == ["cut_off"]
         assert [root.status for root in build_tree(exchanges)] == ["interrupted"]
+
+
+def test_a_failed_review_is_one_call(codex):
+    with scripted_server(lambda view: say("", fail=400)) as server:
+        codex.point_at(server.base_url)
+        codex.run([codex.binary, "exec", "--skip-git-repo-check", "review", "Look at it."])
+    assert [each.ending for each in open_capture(codex.sessions)] == [each.ending for each in server.exchanges] != []
+
+
+def test_an_import_leaves_out_the_call_that_a_redacting_proxy_is_still_to_store(codex_binary, tmp_path):
+    session, may_end = new_session(codex_binary, tmp_path), Gate()
+    with (
+        scripted_server(lambda view: say("Done.", gate=may_end)) as server,
+        serve(server.base_url, "--keep", "redacted", env=session.codex.environment) as proxy,
+    ):
+        session.codex.point_at(proxy.url)
+        process = session.launch(V2_MODEL, is_tapped=False)
+        try:
+            eventually(lambda: server.exchanges)
+            session.read("import", session.codex.sessions)
+        finally:
+            may_end.set()
+            process.communicate()
+    [listed] = session.rows("ls")
+    assert len(session.rows("usage", listed["id"], session.codex.sessions, "--by", "call")) == 1
 
 
 def test_a_routed_answer_that_reached_the_output_limit_is_cut_off_but_no_waste(codex):

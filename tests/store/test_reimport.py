@@ -5,7 +5,7 @@ from dataclasses import replace
 import orjson
 import pytest
 
-from support.made_up_rollouts import child_head, head, turn, uuid7, write
+from support.made_up_rollouts import child_head, event, head, turn, uuid7, write
 from support.proxy import stored
 from support.saved_files import read
 from threadtap import build_tree
@@ -14,6 +14,7 @@ from threadtap.redaction.exchanges import redact_for_the_store
 from threadtap.store.database import Store
 from threadtap.store.records import Records
 from threadtap.store.running import RunningCall
+from threadtap.viewer.answers import Answers
 from threadtap.wire.exchange import Request, Side
 
 
@@ -81,3 +82,13 @@ def test_a_session_that_was_kept_redacted_is_not_counted_again(real_traffic):
     with Store.open(write=True) as store:
         store.add_all(map(redact_for_the_store, traffic.exchanges))
     assert (imported(read(traffic.sessions)[0]), imported(traffic.exchanges)) == (0, 0)
+
+
+def test_a_reply_that_was_imported_halfway_gets_its_ending_also_in_an_open_viewer(tmp_path):
+    halfway = [head(0), *turn(1, "First.", "On")[:4]]
+    with Store.open() as store:
+        viewer, statuses = Answers(store), []
+        for lines in (halfway, [*halfway, event(3, "task_complete", error={"message": "It broke."})]):
+            imported(read(write(tmp_path / "r.jsonl", lines))[0])
+            statuses += [(stored()[0].ending, viewer.answer("sessions", {})["sessions"][0]["status"])]
+    assert statuses == [("cut_off", "interrupted"), ("failed", "errored")]

@@ -6,6 +6,7 @@ So a thread is at work if its last turn has not ended and a Codex has the file o
 
 import mmap
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from threadtap.formats.rollout.threads import time_in_id
+from threadtap.wire.exchange import Exchange
 from threadtap.wire.metadata import UUID
 
 TurnState = Literal["working", "ended", "interrupted", "unknown"]
@@ -39,6 +41,15 @@ class CodexNow:
         path = self.loaded.get(thread) or find_rollout(self._home, thread)
         state = last_turn(path).state if path else "working"
         return "unknown" if state == "working" and thread not in self.loaded else state
+
+    def running_calls(self, exchanges: Iterable[Exchange]) -> set[str]:
+        """The ids of the calls in which these rollouts end, and for which a Codex is still waiting."""
+        last = {each.turn.thread_id: each for each in exchanges if each.transport == "rollout"}
+        return {
+            each.id
+            for thread, each in last.items()
+            if "status" not in each.stated and each.ending != "completed" and self.state_of(thread) == "working"
+        }
 
     @cached_property
     def loaded(self) -> dict[str, Path | None]:

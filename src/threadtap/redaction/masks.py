@@ -97,3 +97,8 @@ def _digest(text: str, key: bytes) -> str:
 def _is_in(position: int, ordered: list[tuple[int, int]]) -> bool:
     index = bisect_right(ordered, position, key=lambda span: span[0])
     return index > 0 and position < ordered[index - 1][1]
+
+
+def stored_pseudonym(id: str) -> str:
+    """Of one of Codex's ids, as a proxy with `--keep redacted` stores it in any session."""
+    return Masks(seed="").pseudonym(id)

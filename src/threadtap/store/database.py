@@ -25,7 +25,9 @@ IN_SESSION = "FROM sessions s JOIN exchanges e ON e.session = s.key WHERE s.id =
 AFTER = f"""
     SELECT e.key {IN_SESSION} AND e.key > coalesce((SELECT key FROM exchanges WHERE id = :after), 0)
     ORDER BY 1 LIMIT :limit"""
-LISTED = f"SELECT e.id, (SELECT id FROM threads WHERE key = e.thread), transport, local {IN_SESSION} ORDER BY e.key"
+LISTED = (
+    f"SELECT e.id, (SELECT id FROM threads WHERE key = e.thread), transport, local, e.key {IN_SESSION} ORDER BY e.key"
+)
 IS_TITLE = "instr(s.title, :title) = 1"
 BY_PREFIX = f"""
     SELECT {IS_TITLE}, id, NULL FROM sessions s WHERE id BETWEEN :prefix AND :prefix || char(0x10FFFF)
@@ -53,6 +55,7 @@ class ListedExchange(NamedTuple):
     thread: str
     transport: str
     local: bool
+    key: int  # another one once its session has been written again
 
 
 class Resolved(NamedTuple):

@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -24,7 +25,7 @@ from threadtap.ledger.rows import read_on
 from threadtap.ledger.selection import Moment, Selection, project_name
 from threadtap.prices import Prices
 from threadtap.sources import EVERYTHING, Source
-from threadtap.store.database import Store
+from threadtap.store.database import ListedExchange, Store
 from threadtap.viewer.exchanges import Details
 from threadtap.viewer.now import now_json
 from threadtap.viewer.overview import hit_json, overview_json, session_json
@@ -36,11 +37,17 @@ MOST_SESSIONS_KEPT = 8
 Asked = dict[str, str]
 
 
+class KeptSession(NamedTuple):
+    session: Session
+    rollouts: LiveRollouts
+    listed: list[ListedExchange]  # as the store had it then
+
+
 class Answers:
     def __init__(self, store: Store) -> None:
         self._store, self._prices = store, users_prices(Prices.load())
         self._ledger: Ledger | None = None
-        self._sessions: LRUCache[str, tuple[Session, LiveRollouts]] = LRUCache(MOST_SESSIONS_KEPT)
+        self._sessions: LRUCache[str, KeptSession] = LRUCache(MOST_SESSIONS_KEPT)
         self._latest_shared: Shared | None = None
         self._lock = threading.Lock()  # over the ledger and the sessions
 
@@ -123,17 +130,16 @@ class Answers:
 
     def _session(self, id: str) -> Session:
         """Reads only the exchanges that are new since it was last asked."""
-        session, rollouts = self._sessions.pop(id, (Session(id), LiveRollouts(codex_home())))
-        known = [call.exchange.id for call in session.calls]
-        if [each.id for each in self._store.listed(id)[: len(known)]] != known:  # it was pruned, or imported anew
-            session, rollouts = Session(id), LiveRollouts(codex_home())
-        read_on(self._store, session)
-        self._sessions[id] = session, rollouts
-        return session
+        listed, kept = self._store.listed(id), self._sessions.pop(id, None)
+        if kept is None or kept.listed != listed[: len(kept.listed)]:  # it was pruned, or imported anew
+            kept = KeptSession(Session(id), LiveRollouts(codex_home()), listed)
+        read_on(self._store, kept.session)
+        self._sessions[id] = kept._replace(listed=listed)
+        return kept.session
 
     def _overview(self, id: str) -> JsonObject:
         session = self._session(id)
-        catch_up(session, self._sessions[id][1])
+        catch_up(session, self._sessions[id].rollouts)
         return overview_json(session, Source(EVERYTHING).roots(session), self._prices.now())
 
     def _search(self, text: str, limit: int) -> JsonObject:

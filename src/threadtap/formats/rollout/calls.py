@@ -15,7 +15,7 @@ from threadtap.formats.rollout.threads import FindRollout, Parts, Relatives, Thr
 from threadtap.formats.rollout.usage import TokenCounts, meters_event
 from threadtap.formats.saved_calls import content_id
 from threadtap.wire.authorship import is_typed_by_user
-from threadtap.wire.events import INCOMPLETE, INTERRUPTED, response_events
+from threadtap.wire.events import INCOMPLETE, INTERRUPTED, UNFINISHED, response_events
 from threadtap.wire.exchange import ROOT_INTERRUPTED_AT, Exchange, Reply, Request, Side, tier_named
 from threadtap.wire.items import COMPACTION_TYPES, OUTPUT_TYPES, is_written_by_model, read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object, to_json
@@ -97,7 +97,7 @@ class ThreadReader:
         self._open: LoggedCall | None = None  # the call whose reply may go on
         self._counted: LoggedCall | None = None  # the call whose usage has come since the last line of totals
         self._is_own = False  # whether the lines are past those that the thread inherited
-        self._is_reviewing = False
+        self._is_reviewing = self._is_review_turn = False  # the first lasts until the verdict
         self._has_open_turn = False  # of its own: one whose start is written, and not its end
         self._is_owed_a_call = False  # after an empty reply, by which the bridge delivers a usage and the turn goes on
         self._previous = ""  # the meaning of the line before
@@ -123,8 +123,7 @@ class ThreadReader:
         if repeated := len(self._calls):
             self._forked_from = self._thread.parent
         self._read_with_actions(parts.own)
-        if self._awaits_reply():
-            self._begin()
+        self._leave_turn()
         return [self._exchange(number, call) for number, call in enumerate(self._calls[repeated:], repeated)]
 
     def _read_with_actions(self, lines: list[Line]) -> None:
@@ -164,7 +163,7 @@ class ThreadReader:
             case "error":
                 self._error = as_text(payload.get("message"))
             case "review":
-                self._is_reviewing = True
+                self._is_reviewing = self._is_review_turn = True
             case "turn_ended" if self._is_own:
                 self._error = as_text(as_object(payload.get("error")).get("message")) or self._error
                 self._end_turn("errored" if self._error else "completed")
@@ -182,9 +181,9 @@ class ThreadReader:
         self._stated |= _stated({"model_provider": stated.get("model_provider_id")})
 
     def _start_turn(self, turn: str) -> None:
-        if self._has_open_turn and self._awaits_reply():  # Codex was killed in a call
-            self._begin()
-        self._has_open_turn = self._is_own
+        if self._has_open_turn:
+            self._leave_turn()
+        self._has_open_turn, self._is_review_turn = self._is_own, False
         if self._is_own and self._is_in_a_turn():  # Codex was killed
             self._replace_history(history.with_every_output(self._history))
         self._turn, self._error, self._asked_at = turn, "", self._now
@@ -252,23 +251,40 @@ class ThreadReader:
         self._is_owed_a_call = False
 
     def _end_turn(self, status: str) -> None:
-        if INCOMPLETE_REPLY in self._error and self._is_in_a_turn() and not self._unsent and not self._is_owed_a_call:
-            self._open = self._calls[-1]  # its count of tokens did not end it well
+        is_cut_off = INCOMPLETE_REPLY in self._error or ENDED_EARLY in self._error
+        if self._error.startswith(INCOMPLETE_REPLY) and self._is_in_a_turn():
+            self._open = self._calls[-1]  # a release that words it so has counted that reply's tokens first
         self._is_owed_a_call &= status != "completed"
-        if self._awaits_reply() or (status == "errored" and (self._unsent or not self._open)):
+        has_failed = status == "errored" and not self._is_review_turn  # which repeats the error of its reviewer
+        is_missing = self._awaits_reply() or (has_failed and (bool(self._unsent) or not self._open))
+        # Codex runs a reply's tool calls as they arrive, so their outputs can stand before the error that ended it.
+        if is_missing and not (is_cut_off and self._open):
             self._begin()
         call = self._open
-        if call and status == "errored" and (INCOMPLETE_REPLY in self._error or ENDED_EARLY in self._error):
+        if call and is_cut_off:
             call.cut_short, call.ended_at = self._error, self._now
             status = status if self._thread.parent else "interrupted"  # as its traffic reads
         elif call and status == "errored":
             call.error, call.ended_at = self._error, self._now
-        elif call and status == "interrupted" and not any("call_id" in item for item in call.items):
-            call.cut_short = INTERRUPTED
+        elif status == "interrupted":
+            self._break_off(INTERRUPTED)
         if self._is_in_a_turn():  # else this turn made no call, as with a review
             self._calls[-1].stated["status"] = status
-        self._open, self._error, self._has_open_turn = None, "", False
+        self._open, self._error = None, ""
+        self._has_open_turn = self._is_owed_a_call = False
         self._unsent.clear()
+
+    def _break_off(self, why: str) -> None:
+        """A reply with a tool call may be whole, since its count of tokens can wait for the tool's output."""
+        if self._open and not any("call_id" in item for item in self._open.items):
+            self._open.cut_short = why
+
+    def _leave_turn(self) -> None:
+        """No end of it is written: Codex was killed, or is still at work."""
+        if self._awaits_reply():
+            self._begin()
+        elif self._has_open_turn and self._open and self._open.items:
+            self._break_off(UNFINISHED)
 
     def _is_in_a_turn(self) -> bool:
         """Whether the turn of the latest call has yet to end. The last call of a turn states how that ended."""
