@@ -10,9 +10,10 @@ from support.app_server import app_server
 from support.made_up_rollouts import START, event, head, turn, write
 from support.player import Player, Scenario
 from support.plays import UNSANDBOXED
+from support.proxy import serve
 from support.saved_files import read
 from threadtap import redact
-from threadtap.lab.offline import V2_MODEL
+from threadtap.lab.offline import FORCE_V2, V2_MODEL
 from threadtap.lab.script import call, run, say
 from threadtap.lab.server import Responder, scripted_server
 from threadtap.lab.server.listener import Listener, Wiring
@@ -142,3 +143,11 @@ def test_a_scripts_patches_and_refused_calls(codex):
     # A capture of the release before has the same action without its patch.
     [stored] = [row for row in found[0].stated[RAN] if row["type"] == "file"]
     assert read_action({name: value for name, value in stored.items() if name != "patch"}) == actions[0]
+
+
+def test_the_rollouts_of_the_plain_mode_do_not_claim_that_nothing_was_done(codex, threadtap):
+    with scripted_server() as server, serve(server.base_url, "--mode", "plain") as proxy:
+        codex.point_at(proxy.url)
+        assert codex.run(codex.command(settings=[FORCE_V2])).failure == ""
+    assert "this is what Codex sent" in threadtap("show", codex.sessions, "--side", "server").stderr
+    assert "| Done to the traffic | not recorded |" in threadtap("export", codex.sessions, "--format", "md").stdout

@@ -63,7 +63,7 @@ def show(
             raise ThreadtapError(f"the capture holds no request of {conversation.agent.label}")
     if not shown:
         raise ThreadtapError("the proxy answered that request itself, so it has no server side")
-    if side is SideName.server and any(each.transport == "rollout" and not each.rewritten for each, _ in shown):
+    if side is SideName.server and any(_may_have_been_plain(exchange) for exchange, _ in shown):
         log.warning("a rollout does not say whether the mode `plain` changed a request, so this is what Codex sent")
     if raw:
         print_raw(found for _, found in shown)
@@ -91,6 +91,16 @@ def _conversation(
         if not was_guessed or isinstance(error, AmbiguousNameError):
             raise
         raise ThreadtapError(f"{why_no_source(name)}, and {error}") from None
+
+
+def _may_have_been_plain(exchange: "Exchange") -> bool:
+    """A readable V2 task comes of that mode, or of a server that ignores the markers."""
+    from threadtap.wire.agent_calls import read_agent_call
+
+    if exchange.transport != "rollout" or exchange.rewritten:
+        return False
+    calls = filter(None, map(read_agent_call, exchange.client.reply.output))
+    return any(call.version != "v1" and call.message and not call.encrypted for call in calls)
 
 
 def _usual_side(exchange: "Exchange") -> SideName:
