@@ -18,7 +18,7 @@ from threadtap.analysis.usage import Totals
 from threadtap.errors import ThreadtapError
 from threadtap.ledger import listing
 from threadtap.ledger.selection import Moment, Selection
-from threadtap.ledger.sums import Accounts, AgentUsage, CacheMiss, Waste, usage_of
+from threadtap.ledger.sums import Accounts, AgentUsage, CacheMiss, Waste, accounts_of
 from threadtap.log import collected
 from threadtap.prices import Prices
 from threadtap.redaction import redact
@@ -79,8 +79,8 @@ def measure_usage(
 ) -> list[AgentUsage]:
     """A row for each agent, the root's first. `prices` may name a prices file, and `since` is in Unix seconds."""
     known = prices if isinstance(prices, Prices) else Prices.load(prices)
-    by_agent, _ = usage_of(read_sessions(exchanges), known, since)
-    return by_agent
+    with accounts_of(read_sessions(exchanges), known, since) as accounts:
+        return list(accounts.by_agent())
 
 
 def list_sessions(

@@ -1,7 +1,7 @@
 """Files into the store. It may have a rollout in part: Codex appends to one for as long as its thread is used."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -12,7 +12,7 @@ from threadtap.redaction.masks import stored_pseudonym
 from threadtap.store.database import Store
 from threadtap.text import counted
 from threadtap.wire.doubles import of_other_turns
-from threadtap.wire.exchange import Exchange
+from threadtap.wire.exchange import TURN_STATUS, Exchange
 from threadtap.wire.items import raw_input
 from threadtap.wire.jsondata import to_json
 from threadtap.wire.older_forms import cut_differently
@@ -31,7 +31,10 @@ def import_exchanges(store: Store, exchanges: Iterable[Exchange]) -> Imported:
     for session, group in groupby(exchanges, key=lambda exchange: exchange.session):
         batch = sorted(group, key=lambda exchange: exchange.started_at)
         imported.found[session] += len(batch)
-        batch = _not_kept_redacted(store, session, _not_running(session, batch))
+        batch = _not_running(session, batch)
+        # A proxy with `--keep redacted` stores its turns under pseudonyms.
+        redacted = store.exchanges(stored_pseudonym(session), deltas=False)
+        batch = _not_stored(batch, redacted, "in redacted form", stored_pseudonym)
         if traffic := [exchange for exchange in batch if exchange.transport != "rollout"]:
             imported.added[session] += _add_traffic(store, session, traffic)
         if rollouts := [exchange for exchange in batch if exchange.transport == "rollout"]:
@@ -46,23 +49,20 @@ def _not_running(session: str, found: list[Exchange]) -> list[Exchange]:
     return [exchange for exchange in found if exchange.id not in running]
 
 
-def _not_kept_redacted(store: Store, session: str, found: list[Exchange]) -> list[Exchange]:
-    """A proxy with `--keep redacted` has stored the same turns under pseudonyms."""
-    new = of_other_turns(found, store.exchanges(stored_pseudonym(session), deltas=False), stored_pseudonym)
+def _not_stored(
+    found: Sequence[Exchange], known: Sequence[Exchange], how: str, as_known: Callable[[str], str] = str
+) -> list[Exchange]:
+    """Of one session. It warns of the others, and `how` says in which form the store has their turns."""
+    new = of_other_turns(found, known, as_known)
     if left_out := len(found) - len(new):
-        log.warning(f"left out {counted(left_out, 'exchange')} of session {session}, already stored in redacted form")
+        log.warning(f"left out {counted(left_out, 'exchange')} of session {found[0].session}, already stored {how}")
     return new
 
 
 def _add_traffic(store: Store, session: str, found: Sequence[Exchange]) -> int:
     listed = store.listed(session)
     rollouts = [store.exchange(each.id, deltas=False) for each in listed if each.transport == "rollout"]
-    new = of_other_turns(found, rollouts)
-    if left_out := len(found) - len(new):
-        log.warning(
-            f"left out {counted(left_out, 'exchange')} of session {session}, already stored from rollouts; "
-            "to store the traffic instead, prune that session first"
-        )
+    new = _not_stored(found, rollouts, "from rollouts; to store the traffic instead, prune that session first")
     return store.add_all(new) if _come_last(new, rollouts) else store.insert(session, new)
 
 
@@ -74,9 +74,7 @@ def _add_rollouts(store: Store, session: str, found: Sequence[Exchange]) -> int:
     stored = [store.exchange(each.id, deltas=False) for each in store.listed(session) if each.thread in threads]
     rollouts = {exchange.id: exchange for exchange in stored if exchange.transport == "rollout"}
     traffic = [exchange for exchange in stored if exchange.id not in rollouts]
-    uncaptured = of_other_turns(found, [*traffic, *in_flight])
-    if left_out := len(found) - len(uncaptured):
-        log.warning(f"left out {counted(left_out, 'exchange')} of session {session}, already stored as traffic")
+    uncaptured = _not_stored(found, [*traffic, *in_flight], "as traffic")
     outdated = cut_differently(rollouts.values(), uncaptured)
     # An exchange keeps its id while the log grows, and may gain its reply, its usage and how its turn ended.
     # An older copy of the file takes none of that back.
@@ -93,7 +91,7 @@ def _fullness(exchange: Exchange) -> tuple[bool, int, int, bool]:
     replies = [side.reply.events for side in (exchange.client, exchange.rewritten) if side]
     told = len(to_json([replies, exchange.stated]))
     items = len(raw_input(exchange.client.request.body))
-    return "status" in exchange.stated, told, items, exchange.turn.request_kind == "compaction"
+    return TURN_STATUS in exchange.stated, told, items, exchange.turn.request_kind == "compaction"
 
 
 def _come_last(news: Sequence[Exchange], stored: Sequence[Exchange]) -> bool:

@@ -196,7 +196,8 @@ def _once_each(exchanges: Sequence[Exchange]) -> list[Exchange]:
         return list(unique)
     from threadtap.redaction.masks import stored_pseudonym  # most commands need no redaction
 
-    others = of_other_turns(of_other_turns(rollouts, traffic), traffic, stored_pseudonym)
+    others = of_other_turns(rollouts, traffic)
+    others = of_other_turns(others, [each for each in traffic if each.redacted], stored_pseudonym)
     if left_out := len(rollouts) - len(others):
         log.warning(f"left out {counted(left_out, 'exchange')} of the rollouts, whose turns are also there as traffic")
     return list(heapq.merge(traffic, others, key=lambda exchange: exchange.started_at))

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import orjson
 import pytest
 
 from support.made_up_rollouts import child_head, event, head, turn, uuid7, write
@@ -13,7 +12,7 @@ from threadtap.importing import import_exchanges
 from threadtap.redaction.exchanges import redact_for_the_store
 from threadtap.store.database import Store
 from threadtap.store.records import Records
-from threadtap.store.running import RunningCall
+from threadtap.store.running import RunningCall, RunningList
 from threadtap.viewer.answers import Answers
 from threadtap.wire.exchange import Request, Side
 
@@ -59,7 +58,7 @@ def test_a_turn_that_a_proxy_is_still_waiting_for_is_left_to_it(real_traffic, th
     traffic = real_traffic()
     first = next(each for each in traffic.exchanges if each.is_model_call)
     threadtap_home.mkdir()
-    (threadtap_home / "running-1.json").write_bytes(orjson.dumps([RunningCall.of(first)]))
+    RunningList(threadtap_home).write([RunningCall.of(first)])
     assert imported(read(traffic.rollouts[0])[0]) == 0
 
 

@@ -79,18 +79,10 @@ class NewItems:
 
     def _has_got_an_id(self, item: Item) -> bool:
         """On a resume, Codex gives an id to each item that had none."""
-        if not item.json.get("id") or not self._without_id or not self._without_id[gist := item.gist]:
-            return False
-        self._without_id[gist] -= 1
-        return True
+        return bool(item.json.get("id")) and _take_from(self._without_id, item)
 
     def _is_echo(self, item: Item) -> bool:
-        if not self._unechoed or item.kind == "output" or (gist := item.gist) not in self._unechoed:
-            return False
-        self._unechoed[gist] -= 1
-        if not self._unechoed[gist]:
-            del self._unechoed[gist]
-        return True
+        return item.kind != "output" and _take_from(self._unechoed, item)
 
     def twin(self) -> "NewItems":
         twin = copy(self)
@@ -98,6 +90,16 @@ class NewItems:
         twin._repeats, twin._unechoed = Counter(), self._unechoed.copy()
         twin._without_id = self._without_id.copy()
         return twin
+
+
+def _take_from(gists: Counter[int], item: Item) -> bool:
+    """Whether one like it was left. A gist hashes the whole text, so an empty counter must spare that."""
+    if not gists or (gist := item.gist) not in gists:
+        return False
+    gists[gist] -= 1
+    if not gists[gist]:
+        del gists[gist]
+    return True
 
 
 class CallReader:

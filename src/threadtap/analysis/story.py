@@ -14,7 +14,7 @@ from threadtap.analysis.tokens import masked_text
 from threadtap.translate.bridge.cells import CLOSE_MARK
 from threadtap.translate.bridge.steps import Purpose, read_step
 from threadtap.wire import phrases
-from threadtap.wire.exchange import ROOT_INTERRUPTED_AT, Exchange
+from threadtap.wire.exchange import ROOT_INTERRUPTED_AT, TURN_STATUS, Exchange
 from threadtap.wire.exchange_json import is_time
 from threadtap.wire.history import Item
 from threadtap.wire.items import Mail
@@ -241,7 +241,7 @@ class Story:
                 self._end_turn(ending)
         elif is_only_saved and agent.status != "unknown" and any(item.kind == "prompt" for item in call.gained):
             agent.status, agent.stop_cause, self.last_started_at = status, "", exchange.started_at
-        stated = STATED.get(as_text(exchange.stated.get("status")), agent.status)
+        stated = STATED.get(as_text(exchange.stated.get(TURN_STATUS)), agent.status)
         # A child's turn is also aborted when Codex exits. It is interrupted only if an event says so.
         if not agent.stop_cause:
             agent.status = "unfinished" if stated == "interrupted" and self._is_child else stated

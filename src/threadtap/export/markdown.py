@@ -229,7 +229,7 @@ def _activity(session: Session, roots: Sequence[Agent]) -> Iterator[str]:
 
 
 def _usage(session: Session, prices: Prices, *, by_agent: bool) -> Iterator[str]:
-    rows, by_model = usage_of([session], prices)
+    rows, by_model = usage_of(session, prices)
     if not by_model:
         yield "The capture holds no call to a model."
         return

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from threadtap.formats.rollout.threads import time_in_id
-from threadtap.wire.exchange import Exchange
+from threadtap.wire.exchange import TURN_STATUS, Exchange
 from threadtap.wire.metadata import UUID
 
 TurnState = Literal["working", "ended", "interrupted", "unknown"]
@@ -48,7 +48,7 @@ class CodexNow:
         return {
             each.id
             for thread, each in last.items()
-            if "status" not in each.stated and each.ending != "completed" and self.state_of(thread) == "working"
+            if TURN_STATUS not in each.stated and each.ending != "completed" and self.state_of(thread) == "working"
         }
 
     @cached_property

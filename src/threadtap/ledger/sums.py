@@ -7,6 +7,7 @@ groups, and each group is handed on when it is whole. So a year's sums are quick
 import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import chain, groupby
 from typing import Any, NamedTuple
@@ -144,11 +145,17 @@ def losses_of(rows: Iterable[AgentUsage], kind: type[Loss]) -> list[PlacedLoss]:
     return [PlacedLoss(row.session, row.keys["label"], loss) for row, loss in placed if isinstance(loss, kind)]
 
 
-def usage_of(sessions: Sequence[Session], prices: Prices, since: float = 0) -> tuple[list[AgentUsage], list[Sum]]:
-    """By agent and by model, for sessions that are in memory."""
+@contextmanager
+def accounts_of(sessions: Sequence[Session], prices: Prices, since: float = 0) -> Iterator["Accounts"]:
+    """For sessions that are in memory."""
     selection = Selection(since or -math.inf, sessions=tuple(session.id for session in sessions))
     with Ledger.of(sessions) as ledger:
-        accounts = Accounts(ledger, selection, prices)
+        yield Accounts(ledger, selection, prices)
+
+
+def usage_of(session: Session, prices: Prices) -> tuple[list[AgentUsage], list[Sum]]:
+    """By agent and by model."""
+    with accounts_of([session], prices) as accounts:
         return list(accounts.by_agent()), list(accounts.sums(["model"]))
 
 

@@ -117,8 +117,7 @@ class Store:
         write lock, since a proxy may be adding to it.
         """
         with self._writing():
-            keys = self._db.execute(AFTER, {"session": session, "after": None, "limit": -1}).fetchall()
-            stored = [self._records.exchange(key, deltas=True) for (key,) in keys]
+            stored = self._open_records(AFTER, {"session": session, "after": None, "limit": -1}, deltas=True)
             kept = [exchange for exchange in stored if exchange.id not in instead_of]
             unlist_sessions(self._db, [session])
             self._records = Records(self._db)
@@ -194,10 +193,14 @@ class Store:
 
     def _load(self, query: str, parameters: dict[str, object], *, deltas: bool) -> list[Exchange]:
         with self._reading():
-            if self._records.parts.is_full:
-                self._records = Records(self._db)
-            keys = self._db.execute(query, parameters).fetchall()
-            return [self._records.exchange(key, deltas=deltas) for (key,) in tracked(keys, "Reading")]
+            return self._open_records(query, parameters, deltas=deltas)
+
+    def _open_records(self, query: str, parameters: dict[str, object], *, deltas: bool) -> list[Exchange]:
+        """Within a transaction of either kind."""
+        if self._records.parts.is_full:
+            self._records = Records(self._db)
+        keys = self._db.execute(query, parameters).fetchall()
+        return [self._records.exchange(key, deltas=deltas) for (key,) in tracked(keys, "Reading")]
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

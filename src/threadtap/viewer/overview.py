@@ -110,7 +110,7 @@ def shown_title(listed: ListedSession) -> str:
 
 
 def overview_json(session: Session, roots: Sequence[Agent], prices: Prices) -> JsonObject:
-    usages, by_model = usage_of([session], prices)
+    usages, by_model = usage_of(session, prices)
     activities, failures = activity_of(session, roots), explain_endings(session, roots)
     _tell_replays_apart(roots)
     agents = all_agents(roots)

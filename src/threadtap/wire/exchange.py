@@ -34,6 +34,7 @@ Ending = Literal["completed", "failed", "cut_off", "unanswered", "running"]
 MODEL_CALLS: tuple[Kind, ...] = ("turn", "compaction", "title")
 # Keys of `stated`.
 ROUTING, TRANSFORMS, ROOT_INTERRUPTED_AT, IN_FLIGHT = "routing", "transforms", "root_interrupted_at", "in_flight"
+TURN_STATUS = "status"  # in `stated` of a turn's last call, once a rollout has that turn's end
 IMPORTED = "imported"  # of a replay or a playback that was read from a file, and keeps its origin
 # These open the entries of TRANSFORMS that name no program, but another change that `replay` made.
 JQ_OPTION, HEADER_OPTION, MODEL_OPTION = "--jq", "--header", "--model"

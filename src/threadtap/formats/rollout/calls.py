@@ -16,7 +16,7 @@ from threadtap.formats.rollout.usage import TokenCounts, meters_event
 from threadtap.formats.saved_calls import content_id
 from threadtap.wire.authorship import is_typed_by_user
 from threadtap.wire.events import INCOMPLETE, INTERRUPTED, UNFINISHED, response_events
-from threadtap.wire.exchange import ROOT_INTERRUPTED_AT, Exchange, Reply, Request, Side, tier_named
+from threadtap.wire.exchange import ROOT_INTERRUPTED_AT, TURN_STATUS, Exchange, Reply, Request, Side, tier_named
 from threadtap.wire.items import COMPACTION_TYPES, OUTPUT_TYPES, is_written_by_model, read_mail, text_of
 from threadtap.wire.jsondata import JsonObject, as_object, as_text, embedded_object, to_json
 from threadtap.wire.metadata import TURN_METADATA
@@ -269,7 +269,7 @@ class ThreadReader:
         elif status == "interrupted":
             self._break_off(INTERRUPTED)
         if self._is_in_a_turn():  # else this turn made no call, as with a review
-            self._calls[-1].stated["status"] = status
+            self._calls[-1].stated[TURN_STATUS] = status
         self._open, self._error = None, ""
         self._has_open_turn = self._is_owed_a_call = False
         self._unsent.clear()
@@ -288,7 +288,7 @@ class ThreadReader:
 
     def _is_in_a_turn(self) -> bool:
         """Whether the turn of the latest call has yet to end. The last call of a turn states how that ended."""
-        return bool(self._calls) and "status" not in self._calls[-1].stated
+        return bool(self._calls) and TURN_STATUS not in self._calls[-1].stated
 
     def _awaits_reply(self) -> bool:
         return self._is_owed_a_call or any(map(_prompts_a_call, self._unsent))

@@ -38,12 +38,10 @@ class Gateway:
         """Returns the ticket."""
         ticket = f"/{secrets.token_urlsafe()}"
         self._waiting[ticket] = handler
-        flow.request = http.Request.make(
-            "POST", f"http://{LOOPBACK}:{self._port}{ticket}", headers=http.Headers(host=LOOPBACK)
-        )
-        flow.server_conn = connection.Server(
-            address=(LOOPBACK, self._port)
-        )  # and so not by way of the upstream's proxy
+        url = f"http://{LOOPBACK}:{self._port}{ticket}"
+        flow.request = http.Request.make("POST", url, headers=http.Headers(host=LOOPBACK))
+        # A connection of its own, so that it does not go by way of the upstream's proxy.
+        flow.server_conn = connection.Server(address=(LOOPBACK, self._port))
         return ticket
 
     def withdraw(self, ticket: str) -> None:
