@@ -1,4 +1,4 @@
-"""One agent's conversation as its model had it, from its task to its last answer."""
+"""One agent's conversation as its model had it, from its task to its last answer, and which side to read."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from threadtap.analysis.endings import explain_endings
 from threadtap.analysis.session import Session, read_sessions
 from threadtap.analysis.tree import roots_of
 from threadtap.errors import ThreadtapError
+from threadtap.wire.agent_calls import read_agent_call
 from threadtap.wire.exchange import Exchange, Side, SideName
 from threadtap.wire.jsondata import JsonObject
 
@@ -45,6 +46,19 @@ def conversation_in(teams: Sequence[tuple[Session, list[Agent]]], name: str, sid
     session, roots = by_id[agent.session]
     thread, failures = session.thread_of(agent), explain_endings(session, roots)
     return Conversation(agent, list(_steps(thread.calls if thread else [], SideName(side) if side else None, failures)))
+
+
+def usual_side(exchange: Exchange) -> SideName:
+    """Whoever opens a rollout wants what the model read and wrote, and not the bridge that carried it out."""
+    return SideName.server if exchange.transport == "rollout" and exchange.mode != "observe" else SideName.client
+
+
+def may_have_been_plain(exchange: Exchange) -> bool:
+    """A rollout does not say. A readable V2 task comes of that mode, or of a server that ignores the markers."""
+    if exchange.transport != "rollout" or exchange.rewritten:
+        return False
+    calls = filter(None, map(read_agent_call, exchange.client.reply.output))
+    return any(call.version != "v1" and call.message and not call.encrypted for call in calls)
 
 
 def _only(agents: Sequence[Agent], name: str) -> Agent:

@@ -40,6 +40,7 @@ def show(
 
     With --raw and --json nothing is shortened, and tokens are whole.
     """
+    from threadtap.analysis.conversation import may_have_been_plain, usual_side
     from threadtap.cli.agent_argument import split_off_agent
     from threadtap.cli.views.conversation import agent_lines
     from threadtap.cli.views.exchange import conversation_lines, exchange_record, print_raw
@@ -52,7 +53,7 @@ def show(
     deltas = raw or as_json or side is SideName.server  # Anthropic's API sends a reply's text only in deltas
     if name is None:
         exchanges = read_exchanges(sources, deltas)
-        shown = [(exchange, found) for exchange in exchanges if (found := (side or _usual_side(exchange)).of(exchange))]
+        shown = [(exchange, found) for exchange in exchanges if (found := (side or usual_side(exchange)).of(exchange))]
     else:
         conversation = _conversation(sources, name, side, deltas=deltas, was_guessed=agent is None)
         if not raw and not as_json:
@@ -63,7 +64,7 @@ def show(
             raise ThreadtapError(f"the capture holds no request of {conversation.agent.label}")
     if not shown:
         raise ThreadtapError("the proxy answered that request itself, so it has no server side")
-    if side is SideName.server and any(_may_have_been_plain(exchange) for exchange, _ in shown):
+    if side is SideName.server and any(may_have_been_plain(exchange) for exchange, _ in shown):
         log.warning("a rollout does not say whether the mode `plain` changed a request, so this is what Codex sent")
     if raw:
         print_raw(found for _, found in shown)
@@ -91,21 +92,6 @@ def _conversation(
         if not was_guessed or isinstance(error, AmbiguousNameError):
             raise
         raise ThreadtapError(f"{why_no_source(name)}, and {error}") from None
-
-
-def _may_have_been_plain(exchange: "Exchange") -> bool:
-    """A readable V2 task comes of that mode, or of a server that ignores the markers."""
-    from threadtap.wire.agent_calls import read_agent_call
-
-    if exchange.transport != "rollout" or exchange.rewritten:
-        return False
-    calls = filter(None, map(read_agent_call, exchange.client.reply.output))
-    return any(call.version != "v1" and call.message and not call.encrypted for call in calls)
-
-
-def _usual_side(exchange: "Exchange") -> SideName:
-    """Whoever opens a rollout wants what the model read and wrote, and not the bridge that carried it out."""
-    return SideName.server if exchange.transport == "rollout" and exchange.mode != "observe" else SideName.client
 
 
 def _side_name(exchange: "Exchange", side: "Side") -> SideName:
