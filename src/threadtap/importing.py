@@ -33,7 +33,8 @@ def import_exchanges(store: Store, exchanges: Iterable[Exchange]) -> Imported:
         imported.found[session] += len(batch)
         batch = _not_running(session, batch)
         # A proxy with `--keep redacted` stores its turns under pseudonyms.
-        redacted = store.exchanges(stored_pseudonym(session), deltas=False)
+        homes = _homes_of(store, session, batch, stored_pseudonym)
+        redacted = [exchange for home in homes for exchange in store.exchanges(home, deltas=False)]
         batch = _not_stored(batch, redacted, "in redacted form", stored_pseudonym)
         if traffic := [exchange for exchange in batch if exchange.transport != "rollout"]:
             imported.added[session] += _add_traffic(store, session, traffic)
@@ -49,6 +50,18 @@ def _not_running(session: str, found: list[Exchange]) -> list[Exchange]:
     return [exchange for exchange in found if exchange.id not in running]
 
 
+def _homes_of(store: Store, session: str, found: Sequence[Exchange], as_known: Callable[[str], str] = str) -> set[str]:
+    """The sessions in which the store may have their turns.
+
+    An old review's rollout is a session of its own, while its traffic is in the session that started it.
+    """
+    turns = [exchange.turn for exchange in found]
+    homes = set(map(as_known, {session, *(turn.thread_id for turn in turns if turn.thread_id)}))
+    if any(turn.subagent_kind and turn.thread_id == session for turn in turns):
+        homes |= store.sessions_with(as_known(session))
+    return homes
+
+
 def _not_stored(
     found: Sequence[Exchange], known: Sequence[Exchange], how: str, as_known: Callable[[str], str] = str
 ) -> list[Exchange]:
@@ -60,7 +73,7 @@ def _not_stored(
 
 
 def _add_traffic(store: Store, session: str, found: Sequence[Exchange]) -> int:
-    listed = store.listed(session)
+    listed = [each for home in _homes_of(store, session, found) for each in store.listed(home)]
     rollouts = [store.exchange(each.id, deltas=False) for each in listed if each.transport == "rollout"]
     new = _not_stored(found, rollouts, "from rollouts; to store the traffic instead, prune that session first")
     return store.add_all(new) if _come_last(new, rollouts) else store.insert(session, new)
@@ -71,9 +84,11 @@ def _add_rollouts(store: Store, session: str, found: Sequence[Exchange]) -> int:
     in_flight = store.in_flight(session)  # first, so that a call that ends meanwhile is not missed by both
     # Sessions that ran side by side come a few files at a time, so the other threads are opened only if they must be.
     threads = {"", *(exchange.turn.thread_id for exchange in found)}
-    stored = [store.exchange(each.id, deltas=False) for each in store.listed(session) if each.thread in threads]
+    listed = [each for home in _homes_of(store, session, found) for each in store.listed(home)]
+    anywhere = [store.exchange(each.id, deltas=False) for each in listed if each.thread in threads]
+    stored = [exchange for exchange in anywhere if exchange.session == session]
     rollouts = {exchange.id: exchange for exchange in stored if exchange.transport == "rollout"}
-    traffic = [exchange for exchange in stored if exchange.id not in rollouts]
+    traffic = [exchange for exchange in anywhere if exchange.transport != "rollout"]
     uncaptured = _not_stored(found, [*traffic, *in_flight], "as traffic")
     outdated = cut_differently(rollouts.values(), uncaptured)
     # An exchange keeps its id while the log grows, and may gain its reply, its usage and how its turn ended.

@@ -1,15 +1,22 @@
 """`run` with the releases in THREADTAP_TEST_OLD_CODEX, which are too old for the other tests."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from support.logins import log_in_with_key
+from threadtap import open_capture
 from threadtap.codex.release import codex_release
+from threadtap.importing import import_exchanges
 from threadtap.lab.offline import QUIET_CONFIG, OfflineCodex
 from threadtap.lab.script import call, say
 from threadtap.lab.server import scripted_server
+from threadtap.proxy.master import running_proxy
+from threadtap.proxy.settings import ProxySettings
+from threadtap.redaction.exchanges import redact_for_the_store
+from threadtap.store.database import Store
 
 BINARIES = [Path(path) for path in os.environ.get("THREADTAP_TEST_OLD_CODEX", "").split(os.pathsep) if path]
 
@@ -68,3 +75,20 @@ def test_the_agents_commands_are_not_pointed_at_the_proxy(old, tap):
         old.environment["OPENAI_BASE_URL"] = server.base_url
         done = tap(old, "--dangerously-bypass-approvals-and-sandbox", "Hi.")
     assert server.base_url in done.stdout
+
+
+@pytest.mark.filterwarnings("ignore:skipped 1 file", "ignore:left out 1 exchange")
+@pytest.mark.parametrize("first", ["traffic", "redacted traffic", "rollouts"])
+def test_a_review_counts_once_as_traffic_and_in_its_rollout(old, server, first):
+    captured = []
+    subprocess.run(["git", "init", "--quiet"], cwd=old.work, check=True)
+    with running_proxy(ProxySettings(server.base_url), captured.append) as proxy:
+        old.point_at(proxy.base_url)
+        assert old.run([old.binary, "exec", "--json", "-m", "gpt-5.2", "review", "Look."]).failure == ""
+    traffic, rollouts = [each for each in captured if each.is_model_call], open_capture(old.sessions)
+    forms = {"traffic": traffic, "redacted traffic": list(map(redact_for_the_store, traffic)), "rollouts": rollouts}
+    with Store.open(write=True) as store:
+        added = [import_exchanges(store, each).added.total() for each in (forms[first], rollouts, traffic)]
+    assert added == [1, 0, 0]
+    if first == "traffic":
+        assert [each.id for each in open_capture([traffic[0].session, old.sessions])] == [traffic[0].id]

@@ -7,7 +7,7 @@ import pytest
 from support.made_up_rollouts import child_head, event, head, turn, uuid7, write
 from support.proxy import stored
 from support.saved_files import read
-from threadtap import build_tree
+from threadtap import build_tree, open_capture
 from threadtap.importing import import_exchanges
 from threadtap.redaction.exchanges import redact_for_the_store
 from threadtap.store.database import Store
@@ -91,3 +91,11 @@ def test_a_reply_that_was_imported_halfway_gets_its_ending_also_in_an_open_viewe
             imported(read(write(tmp_path / "r.jsonl", lines))[0])
             statuses += [(stored()[0].ending, viewer.answer("sessions", {})["sessions"][0]["status"])]
     assert statuses == [("cut_off", "interrupted"), ("failed", "errored")]
+
+
+def test_a_replay_is_no_second_record_of_the_turn_that_it_repeats(real_traffic):
+    rollouts, _ = read(real_traffic().sessions)
+    first = next(each for each in real_traffic().exchanges if each.is_model_call)
+    replays = [replace(first, id=name, session=name, origin="replay") for name in ("before", "after")]
+    assert [imported(each) for each in (replays[:1], rollouts, replays[1:])] == [1, len(rollouts), 1]
+    assert len(open_capture(["before", real_traffic().sessions])) == 1 + len(rollouts)

@@ -36,6 +36,7 @@ BY_PREFIX = f"""
 SESSIONS = f"""
     SELECT s.id, updated_at, origin, {IS_TITLE}, (SELECT sum(exchanges) FROM threads WHERE session = s.key)
     FROM sessions s ORDER BY updated_at DESC, key DESC LIMIT :limit"""
+WITH_THREAD = "SELECT id FROM sessions WHERE key IN (SELECT session FROM threads WHERE id = :thread)"
 # An exchange's key is never used again in one store, and its id tells two stores apart.
 MARKS = """
     SELECT s.id, e.key || ' ' || e.id FROM sessions s
@@ -133,6 +134,11 @@ class Store:
         """The latest first."""
         with self._reading():
             return list(map(StoredSession._make, self._db.execute(SESSIONS, {"limit": limit, "title": TITLE_PROMPT})))
+
+    def sessions_with(self, thread: str) -> set[str]:
+        """No index serves this, so it looks at every thread."""
+        with self._reading():
+            return {id for (id,) in self._db.execute(WITH_THREAD, {"thread": thread})}
 
     def marks(self) -> dict[str, str]:
         """For each session, a text that changes whenever its exchanges or its calls in flight do."""
