@@ -9,7 +9,7 @@ from threadtap.codex.config import codex_home
 from threadtap.formats.at_work import CodexNow
 from threadtap.log import log
 from threadtap.redaction.masks import stored_pseudonym
-from threadtap.store.database import Store
+from threadtap.store.database import ListedExchange, Store
 from threadtap.text import counted
 from threadtap.wire.doubles import of_other_turns
 from threadtap.wire.exchange import TURN_STATUS, Exchange
@@ -55,11 +55,15 @@ def _homes_of(store: Store, session: str, found: Sequence[Exchange], as_known: C
 
     An old review's rollout is a session of its own, while its traffic is in the session that started it.
     """
-    turns = [exchange.turn for exchange in found]
-    homes = set(map(as_known, {session, *(turn.thread_id for turn in turns if turn.thread_id)}))
-    if any(turn.subagent_kind and turn.thread_id == session for turn in turns):
+    threads = {exchange.thread_key for exchange in found if exchange.thread_key}
+    homes = set(map(as_known, {session, *threads}))
+    if any(exchange.turn.subagent_kind and exchange.thread_key == session for exchange in found):
         homes |= store.sessions_with(as_known(session))
     return homes
+
+
+def _listed_in_homes(store: Store, session: str, found: Sequence[Exchange]) -> list[ListedExchange]:
+    return [each for home in _homes_of(store, session, found) for each in store.listed(home)]
 
 
 def _not_stored(
@@ -73,7 +77,7 @@ def _not_stored(
 
 
 def _add_traffic(store: Store, session: str, found: Sequence[Exchange]) -> int:
-    listed = [each for home in _homes_of(store, session, found) for each in store.listed(home)]
+    listed = _listed_in_homes(store, session, found)
     rollouts = [store.exchange(each.id, deltas=False) for each in listed if each.transport == "rollout"]
     new = _not_stored(found, rollouts, "from rollouts; to store the traffic instead, prune that session first")
     return store.add_all(new) if _come_last(new, rollouts) else store.insert(session, new)
@@ -84,7 +88,7 @@ def _add_rollouts(store: Store, session: str, found: Sequence[Exchange]) -> int:
     in_flight = store.in_flight(session)  # first, so that a call that ends meanwhile is not missed by both
     # Sessions that ran side by side come a few files at a time, so the other threads are opened only if they must be.
     threads = {"", *(exchange.turn.thread_id for exchange in found)}
-    listed = [each for home in _homes_of(store, session, found) for each in store.listed(home)]
+    listed = _listed_in_homes(store, session, found)
     anywhere = [store.exchange(each.id, deltas=False) for each in listed if each.thread in threads]
     stored = [exchange for exchange in anywhere if exchange.session == session]
     rollouts = {exchange.id: exchange for exchange in stored if exchange.transport == "rollout"}

@@ -1,7 +1,6 @@
 """`run` with the releases in THREADTAP_TEST_OLD_CODEX, which are too old for the other tests."""
 
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -81,10 +80,10 @@ def test_the_agents_commands_are_not_pointed_at_the_proxy(old, tap):
 @pytest.mark.parametrize("first", ["traffic", "redacted traffic", "rollouts"])
 def test_a_review_counts_once_as_traffic_and_in_its_rollout(old, server, first):
     captured = []
-    subprocess.run(["git", "init", "--quiet"], cwd=old.work, check=True)
+    command = [old.binary, "exec", "--json", "--skip-git-repo-check", "-m", "gpt-5.2", "review", "Look."]
     with running_proxy(ProxySettings(server.base_url), captured.append) as proxy:
         old.point_at(proxy.base_url)
-        assert old.run([old.binary, "exec", "--json", "-m", "gpt-5.2", "review", "Look."]).failure == ""
+        assert old.run(command).failure == ""
     traffic, rollouts = [each for each in captured if each.is_model_call], open_capture(old.sessions)
     forms = {"traffic": traffic, "redacted traffic": list(map(redact_for_the_store, traffic)), "rollouts": rollouts}
     with Store.open(write=True) as store:
